@@ -1,0 +1,43 @@
+"""Supervised learning on tables: gradient boosting and neural networks behind one interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tabwise.boost.estimators import BoostClassifier as BoostClassifier
+    from tabwise.boost.estimators import BoostRanker as BoostRanker
+    from tabwise.boost.estimators import BoostRegressor as BoostRegressor
+    from tabwise.loading import load as load
+    from tabwise.neural import networks as networks
+    from tabwise.neural.estimators import NeuralClassifier as NeuralClassifier
+    from tabwise.neural.estimators import NeuralRegressor as NeuralRegressor
+    from tabwise.table.files import read_table as read_table
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `tabwise --help` loads no numerical library and the
+# booster never loads PyTorch.
+_HOMES = {
+    "BoostClassifier": "tabwise.boost.estimators",
+    "BoostRanker": "tabwise.boost.estimators",
+    "BoostRegressor": "tabwise.boost.estimators",
+    "NeuralClassifier": "tabwise.neural.estimators",
+    "NeuralRegressor": "tabwise.neural.estimators",
+    "load": "tabwise.loading",
+    "read_table": "tabwise.table.files",
+}
+
+# The networks are left out: `from tabwise import *` must work without their extra.
+__all__ = ["BoostClassifier", "BoostRanker", "BoostRegressor", "load", "read_table"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "networks":
+        return import_module("tabwise.neural.networks")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'tabwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "networks", "__version__"])

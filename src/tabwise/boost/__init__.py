@@ -1,0 +1,1 @@
+"""The gradient boosting engine: binning, histograms, tree growth, losses and estimators."""
