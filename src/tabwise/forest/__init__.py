@@ -1,0 +1,1 @@
+"""Trained trees: prediction, explanation and other formats. Knows nothing of training."""

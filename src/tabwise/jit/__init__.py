@@ -1,0 +1,24 @@
+"""Compiled kernels: how they are declared, what they can say, and the threads that run them.
+
+A kernel is a Python function ``(state, worker) -> None`` that Numba compiles to one native
+function. Its state is a `Struct` of numbers and arrays, so every kernel has one signature and
+one calling convention, and can be run from Python, by a `Team`, or by another kernel.
+"""
+
+from tabwise.jit.kernel import Kernel, helper, kernel, on_compile
+from tabwise.jit.struct import Struct
+from tabwise.jit.team import Team, count_threads, share, sync
+from tabwise.jit.worker import Worker
+
+__all__ = [
+    "Kernel",
+    "Struct",
+    "Team",
+    "Worker",
+    "count_threads",
+    "helper",
+    "kernel",
+    "on_compile",
+    "share",
+    "sync",
+]

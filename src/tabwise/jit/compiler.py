@@ -1,0 +1,40 @@
+"""Turn a kernel into object code with Numba. Imported only when the cache lacks a kernel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+from numba.extending import register_jitable
+
+from tabwise.jit import intrinsics  # noqa: F401  Importing it registers the operations.
+from tabwise.jit.lowering import StructType
+from tabwise.jit.struct import Struct
+from tabwise.jit.worker import Worker
+
+# Kernels allocate nothing, so they need no runtime, and only native code calls them, so they
+# need no wrappers. NumPy's error model drops the test before each division. `fastmath` stays
+# off: without it, every machine rounds alike.
+_OPTIONS = {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "error_model": "numpy",
+}
+_registered: set[Callable[..., Any]] = set()
+
+
+def compile_kernel(
+    function: Callable[..., None], state: type[Struct], helpers: Sequence[Callable[..., Any]]
+) -> tuple[str, bytes]:
+    """Return the kernel's symbol, and object code that holds it and all that it calls."""
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("tabwise's kernels must be compiled: unset NUMBA_DISABLE_JIT")
+    for helper in helpers:
+        if helper not in _registered:
+            register_jitable(**_OPTIONS)(helper)
+            _registered.add(helper)
+    signature = numba.none(StructType(state), StructType(Worker))
+    (result,) = numba.njit(signature, **_OPTIONS)(function).overloads.values()
+    symbol = result.fndesc.llvm_func_name
+    result.library.get_pointer_to_function(symbol)  # Makes LLVM emit the code.
+    return symbol, result.library._get_compiled_object()

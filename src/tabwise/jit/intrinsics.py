@@ -1,0 +1,113 @@
+"""The LLVM form of each operation in `tabwise.jit.ops`."""
+
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin
+
+from tabwise.jit import ops
+from tabwise.jit.lowering import I32, I64, POINTER, element_address, load_number, widened
+
+_NAP_MICROSECONDS = 100
+_WINDOWS = sys.platform == "win32"
+
+
+def _operation(declaration: Callable[..., Any], result: Any = types.none) -> Callable[..., Any]:
+    """Register the decorated code generator. ``result`` is a type, or computes one."""
+
+    @infer_global(declaration)
+    class Template(AbstractTemplate):
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            kind = result if isinstance(result, types.Type) else result(*arguments)
+            kinds = [types.int64 if isinstance(a, types.Integer) else a for a in arguments]
+            return signature(kind, *kinds)
+
+    def register(generate: Callable[..., Any]) -> None:
+        @lower_builtin(declaration, types.VarArg(types.Any))
+        def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+            value = generate(context, builder, call.args, *values)
+            return context.get_dummy_value() if call.return_type == types.none else value
+
+    return register
+
+
+def _call_external(builder: Any, name: str, result: Any, *values: Any) -> None:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+@_operation(ops.prefetch)
+def _prefetch(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> None:
+    address = element_address(context, builder, kinds[0], array, [index], checked=False)
+    # The second-level cache allows more misses in flight than the first: gathers ran 20% faster.
+    for_reading, into_second_level, is_data = I32(0), I32(2), I32(1)
+    arguments = builder.bitcast(address, POINTER), for_reading, into_second_level, is_data
+    _call_external(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+
+@_operation(ops.load, lambda address, dtype: widened(dtype.instance_type))
+def _load(context: Any, builder: Any, kinds: Any, address: Any, dtype: Any) -> Any:
+    kind = kinds[1].instance_type
+    pointer = builder.inttoptr(address, context.get_data_type(kind).as_pointer())
+    return load_number(context, builder, kind, pointer)
+
+
+@_operation(ops.float_bits, types.int64)
+def _float_bits(context: Any, builder: Any, kinds: Any, value: Any) -> Any:
+    if kinds[0] == types.float32:
+        return builder.sext(builder.bitcast(value, I32), I64)
+    return builder.bitcast(value, I64)
+
+
+@_operation(ops.bits_float, types.float64)
+def _bits_float(context: Any, builder: Any, kinds: Any, bits: Any) -> Any:
+    return builder.bitcast(bits, ir.DoubleType())
+
+
+@_operation(ops.atomic_add, types.int64)
+def _atomic_add(context: Any, builder: Any, kinds: Any, array: Any, index: Any, by: Any) -> Any:
+    address = element_address(context, builder, kinds[0], array, [index])
+    return builder.atomic_rmw("add", address, by, "acq_rel")
+
+
+@_operation(ops.atomic_load, types.int64)
+def _atomic_load(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    address = element_address(context, builder, kinds[0], array, [index])
+    return builder.load_atomic(address, "acquire", align=8)
+
+
+@_operation(ops.call)
+def _call(context: Any, builder: Any, kinds: Any, address: Any, state: Any, worker: Any) -> None:
+    convention, arguments = context.call_conv, [types.voidptr, types.voidptr]
+    function_type = convention.get_function_type(types.none, arguments)
+    function = builder.inttoptr(address, function_type.as_pointer())
+    to_pointer = builder.inttoptr if kinds[1] == types.int64 else builder.bitcast
+    values = [to_pointer(state, POINTER), builder.bitcast(worker, POINTER)]
+    status, _ = convention.call_function(builder, function, types.none, arguments, values)
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+
+
+@_operation(ops.pause)
+def _pause(context: Any, builder: Any, kinds: Any) -> None:
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        _call_external(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
+@_operation(ops.yield_thread)
+def _yield_thread(context: Any, builder: Any, kinds: Any) -> None:
+    _call_external(builder, "SwitchToThread" if _WINDOWS else "sched_yield", I32)
+
+
+@_operation(ops.nap)
+def _nap(context: Any, builder: Any, kinds: Any) -> None:
+    if _WINDOWS:
+        _call_external(builder, "Sleep", ir.VoidType(), I32(1))
+    else:
+        _call_external(builder, "usleep", I32, I32(_NAP_MICROSECONDS))

@@ -1,0 +1,65 @@
+"""Machine operations that kernels may use and Python cannot express.
+
+These functions only declare the operations: `tabwise.jit.intrinsics` gives each one's LLVM form.
+"""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tabwise.jit.struct import Struct
+from tabwise.jit.worker import Worker
+
+
+def _kernels_only() -> NoReturn:
+    raise NotImplementedError("this operation exists only inside a kernel")
+
+
+def prefetch(array: np.ndarray, index: int) -> None:
+    """Start fetching ``array[index]`` into the cache. Any index is safe."""
+    _kernels_only()
+
+
+def load(address: int, dtype: type) -> Any:
+    """Read one number of NumPy type ``dtype`` from memory. Never bounds-checked."""
+    _kernels_only()
+
+
+def float_bits(value: float) -> int:
+    """The bits of a float64, or of a float32, as an integer."""
+    _kernels_only()
+
+
+def bits_float(bits: int) -> float:
+    """The float64 with these bits."""
+    _kernels_only()
+
+
+def atomic_add(array: np.ndarray, index: int, amount: int) -> int:
+    """Add to an int64 that threads share, and return its earlier value."""
+    _kernels_only()
+
+
+def atomic_load(array: np.ndarray, index: int) -> int:
+    """Read a shared int64, and see all that its writer had written before it."""
+    _kernels_only()
+
+
+def call(address: int, state: Struct | int, worker: Worker) -> None:
+    """Run the kernel at ``address`` (see `Kernel.address`) on a state, or a state's address."""
+    _kernels_only()
+
+
+def pause() -> None:
+    """Tell the CPU that this is a waiting loop."""
+    _kernels_only()
+
+
+def yield_thread() -> None:
+    """Offer the core to another thread."""
+    _kernels_only()
+
+
+def nap() -> None:
+    """Sleep for about the shortest time that the system offers."""
+    _kernels_only()
