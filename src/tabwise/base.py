@@ -1,0 +1,88 @@
+"""What every tabwise estimator shares: a schema, and saving."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+import tabwise
+from tabwise.portable import from_portable, to_portable
+from tabwise.storage import StrPath, write_archive
+from tabwise.table import Schema, SparseTable, Table
+
+
+class TabularEstimator(BaseEstimator):
+    """A scikit-learn estimator that takes raw tables. Subclasses say what their fitted state is."""
+
+    schema_: Schema
+    n_features_in_: int
+
+    def _learn_schema(self, X: Any, categorical_features: Any = None) -> Table | SparseTable:
+        schema, table = Schema.learn(X, categorical_features)
+        self._set_schema(schema)
+        return table
+
+    def _set_schema(self, schema: Schema) -> None:
+        self.schema_ = schema
+        self.n_features_in_ = schema.n_columns
+        if schema.has_names:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        else:
+            vars(self).pop("feature_names_in_", None)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _encode(self, X: Any) -> Table | SparseTable:
+        self._check_fitted()
+        return self.schema_.encode(X, type(self).__name__)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "schema_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def save(self, path: StrPath) -> None:
+        """Write the fitted model to a file that `tabwise.load` opens.
+
+        An earlier file at `path` is replaced only once the new one is whole.
+        """
+        self._check_fitted()
+        # A user's subclass is saved as the estimator that it extends, since loading runs no code.
+        cls = next(c for c in type(self).__mro__ if c.__module__.startswith("tabwise."))
+        cls = type(self) if cls is TabularEstimator else cls
+        names = cls._get_param_names()
+        state, arrays = self._get_state()
+        manifest = {
+            "estimator": cls.__name__,
+            "written_by": tabwise.__version__,
+            "parameters": {name: to_portable(getattr(self, name)) for name in names},
+            "schema": self.schema_.to_json(),
+            "state": state,
+        }
+        write_archive(path, manifest, arrays)
+
+    @classmethod
+    def _from_manifest(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """The inverse of `save`."""
+        parameters = manifest["parameters"]
+        unknown = sorted(parameters.keys() - set(cls._get_param_names()))
+        if unknown:
+            raise ValueError(f"it has the parameters {unknown}, perhaps from a newer tabwise")
+        model = cls(**{name: from_portable(value) for name, value in parameters.items()})
+        model._set_schema(Schema.from_json(manifest["schema"]))
+        model._set_state(manifest["state"], arrays)
+        return model
+
+    def _get_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """All that was fitted besides the schema, as JSON data and numeric arrays."""
+        raise NotImplementedError
+
+    def _set_state(self, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        """Check and adopt what `_get_state` gave. The parameters and `schema_` are set already."""
+        raise NotImplementedError

@@ -1,0 +1,17 @@
+"""Optional dependencies."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module of an optional dependency, or say how to install it."""
+    package = module.partition(".")[0]
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        if (error.name or package).partition(".")[0] != package:
+            raise  # It is installed but broken, and its own message says more.
+        raise ModuleNotFoundError(
+            f"This needs {package}. Install it with: pip install 'tabwise[{extra}]'", name=package
+        ) from None

@@ -1,0 +1,215 @@
+"""What a model remembers of one column, and how any later column is encoded to agree with it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tabwise.table.levels import AMBIGUOUS, Level, LevelIndex
+from tabwise.table.raw import Coded, Numbers, Raw, Times, UnusableType, coded
+from tabwise.table.tables import MISSING
+from tabwise.table.values import (
+    Time,
+    Value,
+    means_missing,
+    parse_datetime,
+    parse_duration,
+    parse_number,
+    parse_truth,
+    plain,
+    quote,
+    to_float,
+)
+
+KINDS = ("number", "boolean", "category", "datetime", "duration")
+EXACT_INTEGERS = 2**53
+"""float64 holds every integer up to this one."""
+# Integers in a range up to this wide are numbered through a table, which is quicker than a sort.
+_NARROW_RANGE = 2**20
+_EXPECTED = {
+    "number": "a number",
+    "boolean": "true or false",
+    "datetime": "a date, such as 2025-03-04 or 2025-03-04 17:30",
+    "duration": "a duration or a time of day, such as 17:30:00",
+}
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    """One column of a schema."""
+
+    name: str
+    kind: str = "number"
+    """One of "number", "boolean", "category", "datetime" and "duration"."""
+    levels: tuple[Level, ...] = ()
+    """A category's values, sorted. A level's position is its code."""
+    origin: int = 0
+    """Subtracted from integers so large that float64 would merge neighbours."""
+    empty: bool = False
+    """Whether it had no value at all. It then counts as a number that is always missing."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a number in this column is encoded as itself."""
+        return self.kind in ("number", "boolean") and not self.origin and not self.empty
+
+    @cached_property
+    def index(self) -> LevelIndex:
+        return LevelIndex(self.levels)
+
+
+def encode_column(spec: ColumnSpec, column: Raw) -> np.ndarray:
+    """The column as the numbers or codes that `spec` calls for."""
+    if spec.kind == "category":
+        return _encode_categories(spec, as_coded(column))
+    if isinstance(column, Coded):
+        return _encode_objects(spec, column)
+    if isinstance(column, Times):
+        if column.kind != spec.kind:
+            _refuse_any(spec, ~np.isnan(column.seconds), f"a {column.kind}")
+        return column.seconds
+    numbers = _encode_numbers(column, spec.origin)
+    if spec.kind in ("datetime", "duration"):
+        _refuse_any(spec, ~np.isnan(numbers), "a bare number")
+        return numbers.astype(np.float64)
+    return numbers
+
+
+def plain_values(column: Coded) -> list[Value]:
+    """The distinct values of a column in their plain form."""
+    values: list[Value] = []
+    try:
+        values.extend(map(plain, column.values))
+    except TypeError as error:
+        # extend() keeps the values that came before the faulty one.
+        raise UnusableType(str(error), column.first_row(len(values))) from None
+    return values
+
+
+def as_coded(column: Raw) -> Coded:
+    """Any column as distinct values and a code per row."""
+    if isinstance(column, Coded):
+        return column
+    if isinstance(column, Times):
+        seconds = distinct_numbers(column.seconds)
+        times = [Time(column.kind, s) if s == s else None for s in seconds.values]
+        return seconds._replace(values=times)
+    if column.missing is None:
+        return distinct_numbers(column.values)
+    present = distinct_numbers(column.values[~column.missing])
+    codes = np.full(len(column.values), -1)
+    codes[~column.missing] = present.codes
+    return present._replace(codes=codes)
+
+
+def distinct_numbers(values: np.ndarray) -> Coded:
+    """Number the distinct values, in rising order."""
+    if len(values) and values.dtype.kind in "iub" and values.dtype != np.uint64:
+        low, high = int(values.min()), int(values.max())
+        if high - low < min(_NARROW_RANGE, 16 * len(values)):
+            is_code = low == 0 and values.dtype.kind == "i"
+            codes = values if is_code else np.subtract(values, low, dtype=np.int64)
+            present = np.zeros(high - low + 1, bool)
+            present[codes] = True
+            slots = np.flatnonzero(present)
+            return Coded(codes, (slots + low).astype(values.dtype).tolist(), slots)
+    distinct = np.unique(values)
+    return coded(np.searchsorted(distinct, values), distinct.tolist())
+
+
+def exceeds_float64(values: np.ndarray) -> bool:
+    """Whether these are integers of which some would be rounded as float64."""
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or values.size == 0:
+        return False
+    return int(values.max()) > EXACT_INTEGERS or int(values.min()) < -EXACT_INTEGERS
+
+
+def _encode_numbers(column: Numbers, origin: int) -> np.ndarray:
+    values, missing = column
+    if values.dtype.kind == "b":
+        values = values.view(np.uint8)
+    if origin:
+        values = _subtract(values, origin)
+    elif exceeds_float64(values):
+        values = values.astype(np.float64)
+    if missing is not None:
+        values = values.astype(np.promote_types(values.dtype, np.float32))
+        values[missing] = np.nan
+    return values
+
+
+def _subtract(values: np.ndarray, origin: int) -> np.ndarray:
+    """values - origin as float64, rounded only after the subtraction."""
+    if values.dtype.kind == "f":
+        nearest = float(origin)
+        return (values.astype(np.float64) - nearest) + float(int(nearest) - origin)
+    # In two halves, each exact as a float64, since the difference may not fit in 64 bits.
+    values = values.astype(np.uint64 if values.dtype.kind == "u" else np.int64, copy=False)
+    high = (values >> 32).astype(np.float64) - float(origin >> 32)
+    low = (values & 0xFFFFFFFF).astype(np.float64) - float(origin & 0xFFFFFFFF)
+    return high * 2.0**32 + low
+
+
+def _encode_categories(spec: ColumnSpec, column: Coded) -> np.ndarray:
+    values = plain_values(column)
+    codes = list(map(spec.index.code, values))
+    if AMBIGUOUS in codes:
+        row, k = _earliest(column, [code == AMBIGUOUS for code in codes])
+        raise ValueError(
+            f"Column {quote(spec.name)} has {quote(values[k])} in row {row}, which could stand "
+            "for several of its categories. Pass the column as text, spelled as it was in fit."
+        )
+    return column.spread(codes, MISSING, np.int32)
+
+
+def _encode_objects(spec: ColumnSpec, column: Coded) -> np.ndarray:
+    values = plain_values(column)
+    numbers = [encode_value(spec, value) for value in values]
+    if None in numbers:
+        row, k = _earliest(column, [number is None for number in numbers])
+        raise _mismatch(spec, quote(values[k]), row)
+    return column.spread(numbers, np.nan, np.float64)
+
+
+def encode_value(spec: ColumnSpec, value: Any) -> float | None:
+    """A plain value as a number of a column that is not categorical, or None if it is none."""
+    if value is None or (isinstance(value, str) and means_missing(value)):
+        return np.nan
+    if isinstance(value, str):
+        value = _parse(spec.kind, value)
+    if isinstance(value, Time):
+        return value.seconds if value.kind == spec.kind else None
+    if value is None or spec.kind in ("datetime", "duration"):
+        return None
+    if spec.origin and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return to_float(value - spec.origin)
+
+
+def _parse(kind: str, text: str) -> Value:
+    if kind == "datetime":
+        return parse_datetime(text)
+    if kind == "duration":
+        return parse_duration(text)
+    number = parse_number(text)
+    return parse_truth(text) if number is None and kind == "boolean" else number
+
+
+def _earliest(column: Coded, is_faulty: list[bool]) -> tuple[int, int]:
+    """The first row that holds a faulty value, and which value that is."""
+    row = int(np.argmax(column.spread(is_faulty, False, bool)))
+    return row, int(np.argmax(column.slots == column.codes[row]))
+
+
+def _refuse_any(spec: ColumnSpec, present: np.ndarray, found: str) -> None:
+    """Refuse a column of the wrong type, unless it has no values: then its type means nothing."""
+    if present.any():
+        raise _mismatch(spec, found, int(np.argmax(present)))
+
+
+def _mismatch(spec: ColumnSpec, found: str, row: int) -> ValueError:
+    return ValueError(
+        f"Column {quote(spec.name)} has {found} in row {row}, but the model expects "
+        f"{_EXPECTED[spec.kind]}."
+    )

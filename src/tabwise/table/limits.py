@@ -1,0 +1,10 @@
+"""The sizes past which a table is refused at once, before it can exhaust the machine."""
+
+# Above the 54 million columns of the widest table in the LightGBM paper.
+MAX_COLUMNS = 2**26
+# Rows are numbered with 32 bits.
+MAX_ROWS = 2**31 - 1
+# Levels of one categorical column. Each is a Python object, and a line of the model file.
+MAX_LEVELS = 10_000_000
+# A model holds a score per row and class, so a target with more is almost surely a number or an id.
+MAX_CLASSES = 10_000

@@ -1,0 +1,98 @@
+"""Column names: default ones, and matching a table's columns to those that a model knows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from tabwise.table.sources import Source
+from tabwise.table.values import quote
+
+_DEFAULT_NAME = re.compile(r"x(0|[1-9]\d{0,9})", re.A)
+_MOST_LISTED = 10
+
+
+class DefaultNames(Sequence[str]):
+    """x0, x1, x2..., made only when asked for."""
+
+    def __init__(self, count: int) -> None:
+        self._positions = range(count)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [f"x{j}" for j in self._positions[index]]
+        return f"x{self._positions[index]}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+def list_names(names: Sequence[str]) -> str:
+    """Names for a message."""
+    listed = ", ".join(quote(name) for name in names[:_MOST_LISTED])
+    more = len(names) - _MOST_LISTED
+    return f"{listed} and {more:,} more" if more > 0 else listed
+
+
+def position_of(names: Sequence[str], name: str) -> int | None:
+    if isinstance(names, DefaultNames):
+        match = _DEFAULT_NAME.fullmatch(name)
+        return int(match[1]) if match and int(match[1]) < len(names) else None
+    return names.index(name) if name in names else None
+
+
+def match_columns(wanted: Sequence[str], source: Source, owner: str) -> Sequence[int]:
+    """Where in the source each wanted column is: by name if both have names, else by position."""
+    given = source.names
+    if given is not None and isinstance(wanted, DefaultNames):
+        # Names that state a position are believed, in whatever order they come.
+        for pattern in ("{}", "x{}") if len(wanted) <= len(given) else ():
+            stated = [pattern.format(j) for j in range(len(wanted))]
+            if set(stated) <= set(given):
+                return match_columns(stated, source, owner)
+    elif given is not None:
+        if given == wanted:
+            return range(len(wanted))
+        found = _find(wanted, given)
+        absent = [name for name in wanted if name not in found]
+        if not absent:
+            return [found[name] for name in wanted]
+        if found or not source.is_numbered:
+            raise ValueError(
+                f"X lacks the column{'s' * (len(absent) > 1)} {list_names(absent)}, which "
+                f"{owner} was fitted with. It has {list_names(given) or 'none'}."
+            )
+    if source.n_columns != len(wanted):
+        raise ValueError(
+            f"X has {source.n_columns} features, but {owner} is expecting {len(wanted)} features "
+            "as input."
+        )
+    return range(len(wanted))
+
+
+def _find(wanted: Sequence[str], given: list[str]) -> dict[str, int]:
+    """Match equal names, then the rest despite case and spaces where that leaves no choice."""
+    exact = set(wanted)
+    found: dict[str, int] = {}
+    spare = defaultdict(list)
+    for position, name in enumerate(given):
+        if name in found:
+            raise ValueError(f"X has more than one column named {quote(name)}.")
+        if name in exact:
+            found[name] = position
+        else:
+            spare[_fold(name)].append(position)
+    unmatched = defaultdict(list)
+    for name in exact - found.keys():
+        unmatched[_fold(name)].append(name)
+    for key, names in unmatched.items():
+        if len(names) == 1 and len(spare[key]) == 1:
+            found[names[0]] = spare[key][0]
+    return found
+
+
+def _fold(name: str) -> str:
+    return "".join(name.split()).casefold()

@@ -1,0 +1,264 @@
+"""The schema: what a model remembers of its table, so that later tables are read the same way."""
+
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tabwise.table.columns import KINDS, ColumnSpec, encode_column, exceeds_float64
+from tabwise.table.inference import MAX_ORIGIN, gaps, learn_column
+from tabwise.table.levels import canonical_levels
+from tabwise.table.limits import MAX_COLUMNS, MAX_LEVELS
+from tabwise.table.names import DefaultNames, list_names, match_columns, position_of
+from tabwise.table.raw import UnusableType
+from tabwise.table.sources import Source, open_source
+from tabwise.table.tables import SparseTable, Table
+from tabwise.table.values import quote
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Schema:
+    """The names and kinds of a table's columns, and the levels of its categories.
+
+    Only columns that are more than a plain number have an entry, so that a million numeric columns
+    cost nothing.
+    """
+
+    def __init__(
+        self, n_columns: int, names: list[str] | None, specs: dict[int, ColumnSpec]
+    ) -> None:
+        self.n_columns = n_columns
+        self.has_names = names is not None
+        self.names: Sequence[str] = DefaultNames(n_columns) if names is None else names
+        self._specs = specs
+        self._is_plain = all(spec.is_plain for spec in specs.values())
+
+    @classmethod
+    def learn(
+        cls, X: Any, categorical_features: Any = None
+    ) -> tuple["Schema", Table | SparseTable]:
+        """The schema of X, and X encoded by it.
+
+        `categorical_features` lists, by name or position or as a mask, the columns to read as
+        categories besides those whose type says so.
+        """
+        source = open_source(X)
+        _check_trainable(source)
+        names = None if source.is_numbered else source.names
+        bare = cls(source.n_columns, names, {})
+        categorical = bare._positions(categorical_features)
+        if source.sparse is not None:
+            if categorical:
+                raise ValueError(
+                    "categorical_features cannot be used with a sparse matrix. "
+                    "Pass a dense table, or one-hot encode those columns."
+                )
+            return bare, SparseTable(source.sparse)
+        if not categorical and source.block is not None and _is_plain_block(source.block):
+            return bare, Table(source.block)
+        specs, columns = {}, []
+        for j, name in enumerate(bare.names):
+            with _naming(name):
+                spec, column = learn_column(name, source.read(j), j in categorical)
+            if spec != ColumnSpec(name):
+                specs[j] = spec
+            columns.append(column)
+        return cls(source.n_columns, names, specs), Table(columns)
+
+    def encode(self, X: Any, owner: str = "Model") -> Table | SparseTable:
+        """Encode X, matching columns by name and categories by value.
+
+        `owner` is what messages call the model.
+        """
+        if (
+            self._is_plain
+            and type(X) is np.ndarray
+            and X.shape[1:] == (self.n_columns,)
+            and X.dtype in _FLOATS
+            and X.flags.aligned
+        ):
+            return Table(X)
+        source = open_source(X)
+        positions = match_columns(self.names, source, owner)
+        if self._is_plain and source.names is None:
+            if source.sparse is not None:
+                return SparseTable(source.sparse)
+            if source.block is not None and not exceeds_float64(source.block):
+                return Table(source.block)
+        return Table([self._encode_column(j, source, at) for j, at in enumerate(positions)])
+
+    def _encode_column(self, j: int, source: Source, position: int) -> np.ndarray:
+        spec = self.column(j)
+        if spec.empty:
+            return gaps(source.n_rows)
+        with _naming(spec.name):
+            return encode_column(spec, source.read(position))
+
+    def column(self, j: int) -> ColumnSpec:
+        j = range(self.n_columns)[j]
+        return self._specs.get(j) or ColumnSpec(self.names[j])
+
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        """The number of levels of each column, which is 0 unless it is categorical."""
+        counts = np.zeros(self.n_columns, np.int64)
+        for j, spec in self._specs.items():
+            counts[j] = len(spec.levels)
+        return counts
+
+    @cached_property
+    def is_categorical(self) -> np.ndarray:
+        return self.n_levels > 0
+
+    def position(self, name_or_index: Any, parameter: str) -> int:
+        """The position of a column that `parameter` refers to. An integer is always a position."""
+        if isinstance(name_or_index, str):
+            position = position_of(self.names, name_or_index)
+            if position is None:
+                raise ValueError(
+                    f"{parameter} names the column {quote(str(name_or_index))}, which X does not "
+                    f"have. Its columns are {list_names(self.names)}."
+                )
+            return position
+        if isinstance(name_or_index, bool) or not isinstance(name_or_index, numbers.Integral):
+            raise ValueError(
+                f"{parameter} must refer to columns by name or position, not as "
+                f"{quote(name_or_index)}."
+            )
+        if not 0 <= int(name_or_index) < self.n_columns:
+            raise ValueError(
+                f"{parameter} refers to column {name_or_index}, but positions run from 0 to "
+                f"{self.n_columns - 1}."
+            )
+        return int(name_or_index)
+
+    def _positions(self, chosen: Any) -> set[int]:
+        if chosen is None:
+            return set()
+        is_one = isinstance(chosen, str) or not isinstance(chosen, Iterable)
+        chosen = [chosen] if is_one else list(chosen)
+        if chosen and all(isinstance(entry, bool | np.bool_) for entry in chosen):
+            if len(chosen) != self.n_columns:
+                raise ValueError(
+                    f"categorical_features is a mask of {len(chosen)} entries, but X has "
+                    f"{self.n_columns} columns."
+                )
+            return set(np.flatnonzero(chosen).tolist())
+        return {self.position(entry, "categorical_features") for entry in chosen}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "n_columns": self.n_columns,
+            "names": list(self.names) if self.has_names else None,
+            "columns": [
+                {
+                    "position": j,
+                    "kind": spec.kind,
+                    "levels": list(spec.levels),
+                    "origin": spec.origin,
+                    "empty": spec.empty,
+                }
+                for j, spec in self._specs.items()
+            ],
+        }
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Schema":
+        """The inverse of `to_json`. Raises ValueError for anything that it could not have made."""
+        _require(_has_keys(data, "n_columns", "names", "columns"), "its fields")
+        n_columns, names = data["n_columns"], data["names"]
+        _require(type(n_columns) is int and 0 < n_columns <= MAX_COLUMNS, "the number of columns")
+        if names is not None:
+            _require(_is_list_of(names, str) and len(names) == n_columns, "the column names")
+            _require(len(set(names)) == n_columns, "the column names")
+        _require(_is_list_of(data["columns"], dict), "the columns")
+        bare, specs = cls(n_columns, names, {}), dict[int, ColumnSpec]()
+        for entry in data["columns"]:
+            j = entry.get("position")
+            _require(type(j) is int and 0 <= j < n_columns and j not in specs, "a position")
+            specs[j] = _spec_from_json(bare.names[j], entry)
+        return cls(n_columns, names, specs)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Schema) and self.to_json() == other.to_json()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Leaves out the caches, so that a pickle is the same before and after a prediction.
+        return Schema.from_json, (self.to_json(),)
+
+    def __repr__(self) -> str:
+        kinds = Counter(spec.kind for spec in self._specs.values())
+        kinds["number"] += self.n_columns - len(self._specs)
+        return f"Schema({', '.join(f'{kinds[k]} {k}' for k in KINDS if kinds[k])})"
+
+
+def _check_trainable(source: Source) -> None:
+    shape = (source.n_rows, source.n_columns)
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if source.names is not None and len(set(source.names)) < source.n_columns:
+        repeated = [name for name, count in Counter(source.names).items() if count > 1]
+        raise ValueError(
+            f"X has more than one column named {list_names(repeated)}. Columns are matched by "
+            "name, so give each its own."
+        )
+
+
+def _is_plain_block(block: np.ndarray) -> bool:
+    """Whether no column has huge integers or is empty."""
+    if block.dtype.kind != "f":
+        return not exceeds_float64(block)
+    # Each row rules out most of the columns that are left, so this rarely reads more than a few.
+    suspects, start = np.flatnonzero(np.isnan(block[0])), 1
+    while len(suspects) and start < len(block):
+        suspects = suspects[np.isnan(block[start : 2 * start, suspects]).all(axis=0)]
+        start *= 2
+    return len(suspects) == 0
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Say which column an unusable value is in."""
+    try:
+        yield
+    except UnusableType as error:
+        place = f"Column {quote(name)}" + ("" if error.row is None else f", row {error.row},")
+        if error.type_name.startswith("complex"):
+            raise ValueError(f"{place} is complex. Complex data not supported.") from None
+        raise TypeError(
+            f"{place} has the type {error.type_name}. Each value of the X argument must be a "
+            "string, a number, a boolean, a date or a duration."
+        ) from None
+
+
+def _spec_from_json(name: str, entry: dict[str, Any]) -> ColumnSpec:
+    what = f"column {quote(name)}"
+    _require(_has_keys(entry, "position", "kind", "levels", "origin", "empty"), what)
+    kind, levels, origin, empty = entry["kind"], entry["levels"], entry["origin"], entry["empty"]
+    _require(kind in KINDS and type(empty) is bool, what)
+    _require(type(origin) is int and abs(origin) <= MAX_ORIGIN, what)
+    _require(kind == "number" or not (origin or empty), what)
+    _require(_is_list_of(levels, bool, int, float, str) and len(levels) <= MAX_LEVELS, what)
+    _require(bool(levels) == (kind == "category"), what)
+    _require(all(level == level for level in levels), what)
+    _require(list(canonical_levels(levels)) == levels, f"the order of the levels of {what}")
+    return ColumnSpec(name, kind, tuple(levels), origin, empty)
+
+
+def _has_keys(data: Any, *keys: str) -> bool:
+    return isinstance(data, dict) and data.keys() == set(keys)
+
+
+def _is_list_of(data: Any, *types: type) -> bool:
+    return isinstance(data, list) and set(map(type, data)) <= set(types)
+
+
+def _require(condition: bool, what: str) -> None:
+    if not condition:
+        raise ValueError(f"The schema is invalid in {what}.")

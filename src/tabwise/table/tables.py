@@ -1,0 +1,71 @@
+"""Encoded tables, as the learners see them: numbers and category codes, and nothing else."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+MISSING = -1
+"""The category code of a missing value."""
+UNSEEN = -2
+"""The category code of a level that the schema does not know."""
+
+
+class Table:
+    """Dense columns, which are views of the user's data wherever possible: never write to them.
+
+    Each is a 1-D, aligned array in native byte order, of any stride. Numbers are float32, float64
+    or integers that are exact as float64, with NaN for missing; categories are int32 codes.
+    """
+
+    __slots__ = ("_block", "_columns", "matrix", "n_columns", "n_rows")
+
+    def __init__(self, columns: Sequence[np.ndarray] | np.ndarray) -> None:
+        """Wrap a list of columns, or a 2-D array of rows by columns."""
+        self._block: np.ndarray | None = None
+        self._columns: list[np.ndarray] | None = None
+        self.matrix: np.ndarray | None = None
+        """The whole table as one float array, if that is how it came."""
+        if isinstance(columns, np.ndarray):
+            self._block = columns
+            self.n_rows, self.n_columns = columns.shape
+            if columns.dtype.kind == "f":
+                self.matrix = columns
+        else:
+            self._columns = list(columns)
+            self.n_rows, self.n_columns = len(columns[0]), len(columns)
+
+    @property
+    def columns(self) -> list[np.ndarray]:
+        if self._columns is None:
+            assert self._block is not None
+            self._columns = list(self._block.T)
+        return self._columns
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        """The rows with these indices, or in this mask or slice. Only a slice avoids a copy."""
+        if self._block is not None:
+            return Table(self._block[rows])
+        return Table([column[rows] for column in self.columns])
+
+
+class SparseTable:
+    """A checked SciPy CSR or CSC array of floats, with sorted indices and no duplicates.
+
+    An absent entry is zero, and a stored NaN is missing.
+    """
+
+    __slots__ = ("matrix", "n_columns", "n_rows")
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        self.n_rows, self.n_columns = (int(size) for size in matrix.shape)
+
+    def take(self, rows: np.ndarray | slice) -> "SparseTable":
+        """The rows with these indices, or in this mask or slice."""
+        part = self.matrix[rows, :]
+        # Picking rows out of order leaves the indices of a CSC array unsorted.
+        return SparseTable(part if part.has_sorted_indices else part.sorted_indices())
+
+    def to_dense(self) -> Table:
+        return Table(self.matrix.toarray())
