@@ -1,8 +1,14 @@
 """A sum of trees, as flat arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self, TypeVar
 
 import numpy as np
+
+from tabwise.forest.checks import ARRAYS, SETTINGS, check_forest
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +29,8 @@ class Forest:
     A leaf holds ``leaf_value.shape[1]`` numbers, which are added to the outputs from
     ``tree_output[t]`` on. That width is 1, or the number of outputs when one tree serves them all.
     Scores are summed in float64, from ``base_score``, in tree order.
+
+    A forest never changes, so what is worked out from it can be kept (see `prepared`).
     """
 
     n_features: int
@@ -43,6 +51,11 @@ class Forest:
     leaf_value: np.ndarray  # float64 (leaves, width)
     leaf_count: np.ndarray  # int64 (leaves,): the training rows that the tree was grown on
 
+    # What other libraries' models also count as missing: a zero in these columns (int32,
+    # ascending), and an entry that a sparse matrix does not store.
+    zero_is_missing: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    absent_is_missing: bool = False
+
     @property
     def n_trees(self) -> int:
         return len(self.tree_output)
@@ -54,3 +67,40 @@ class Forest:
     @property
     def n_rounds(self) -> int:
         return self.n_trees // self.trees_per_round
+
+    @property
+    def leaf_start(self) -> np.ndarray:
+        """Each tree's first leaf, and then the number of leaves."""
+        return self.tree_start + np.arange(self.n_trees + 1)
+
+    def importances(self, kind: str = "gain") -> np.ndarray:
+        """Each column's total ``"gain"``, or the number of times that it is ``"split"``."""
+        if kind not in ("gain", "split"):
+            raise ValueError(f"kind must be 'gain' or 'split', not {kind!r}")
+        weights = self.gain if kind == "gain" else None
+        return np.bincount(self.feature, weights, self.n_features).astype(np.float64)
+
+    def prepared(self, build: Callable[["Forest"], T]) -> T:
+        """Return ``build(self)``, which is computed once and is left out of copies and pickles."""
+        kept = self.__dict__.setdefault("_prepared", {})
+        if build not in kept:
+            kept.setdefault(build, build(self))
+        return kept[build]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def to_arrays(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Return the settings, fit for JSON, and the arrays."""
+        settings = {name: kind(getattr(self, name)) for name, kind in SETTINGS.items()}
+        return settings, {name: getattr(self, name) for name in ARRAYS}
+
+    @classmethod
+    def from_arrays(cls, state: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        """Undo `to_arrays`. Raise ValueError unless the kernels can safely walk the result."""
+        if absent := [n for n in SETTINGS if n not in state] + [n for n in ARRAYS if n not in arrays]:
+            raise ValueError(f"the trees are damaged: {absent[0]} is absent")
+        parts = {name: np.require(arrays[name], requirements="CA") for name in ARRAYS}
+        forest = cls(**{name: state[name] for name in SETTINGS}, **parts)
+        check_forest(forest)
+        return forest

@@ -1,0 +1,200 @@
+"""All that a fitted booster does. The estimators add only their parameters and ``fit``."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tabwise.base import TabularEstimator
+from tabwise.forest.forest import Forest
+from tabwise.forest.links import LINKS, apply_link
+from tabwise.forest.predict import predict_leaves, predict_raw, staged_raw
+from tabwise.jit import count_threads
+from tabwise.table import SparseTable, Table
+from tabwise.table.targets import Labels, numeric_target
+
+# What training leaves behind, and the type that each must have in a file.
+_RECORDS = {"best_iteration_": int, "evals_result_": dict, "validation_score_": dict, "params_": dict}
+
+
+class ForestModel(TabularEstimator):
+    """A `Forest` over a schema's columns, and the link that turns its sum into a prediction."""
+
+    forest_: Forest
+    link_: str
+    n_jobs: int | None
+    _uses_offset = False
+
+    def predict_raw(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The sum of the trees and ``offset``, before the link. 1-D if there is one output."""
+        return _squeeze(self._raw(X, offset))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf that each row reaches in each tree, of shape (rows, trees)."""
+        table = self._forest_table(X)
+        return predict_leaves(self.forest_, table, count_threads(self.n_jobs))
+
+    def importances(self, kind: str = "gain") -> np.ndarray:
+        """Each column's total ``"gain"``, or the number of times that it is ``"split"``."""
+        check_is_fitted(self, "forest_")
+        return self.forest_.importances(kind)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the total gain."""
+        gains = self.importances("gain")
+        return gains / (gains.sum() or 1.0)
+
+    def _forest_table(self, X: Any) -> Table | SparseTable:
+        """The user's table as the columns that the forest reads."""
+        return self._encode(X)
+
+    def _raw(self, X: Any, offset: Any = None) -> np.ndarray:
+        table = self._forest_table(X)
+        shift = self._check_offset(offset, table.n_rows)
+        raw = predict_raw(self.forest_, table, count_threads(self.n_jobs))
+        return raw if shift is None else raw + shift
+
+    def _response(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Predictions after the link, of shape (rows, outputs)."""
+        raw = self._raw(X, offset)
+        return apply_link(self.link_, raw)
+
+    def _staged_raw(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+        table = self._forest_table(X)
+        shift = self._check_offset(offset, table.n_rows)
+        stages = staged_raw(self.forest_, table, count_threads(self.n_jobs))
+        return stages if shift is None else (raw + shift for raw in stages)
+
+    def _staged_response(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
+        return (apply_link(self.link_, raw) for raw in self._staged_raw(X, offset))
+
+    def _check_offset(self, offset: Any, n_rows: int) -> np.ndarray | None:
+        if offset is None:
+            if self._uses_offset:
+                raise ValueError(
+                    "this model was fitted with an offset, so it needs one to predict: "
+                    "pass offset=, with zeros to leave it out"
+                )
+            return None
+        shift = numeric_target(offset, n_rows, "offset")
+        shift = shift[:, None] if shift.ndim == 1 else shift
+        if shift.shape[1] not in (1, self.forest_.n_outputs):
+            raise ValueError(
+                f"offset has {shift.shape[1]} columns, but the model has "
+                f"{self.forest_.n_outputs} outputs"
+            )
+        return shift
+
+    def _get_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        settings, arrays = self.forest_.to_arrays()
+        state = {"forest": settings, "link": self.link_, "uses_offset": bool(self._uses_offset)}
+        return state | {name: getattr(self, name) for name in _RECORDS}, arrays
+
+    def _set_state(self, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        for name, kind in {"forest": dict, "link": str, "uses_offset": bool, **_RECORDS}.items():
+            if not isinstance(state.get(name), kind):
+                raise ValueError(f"the model's {name} is absent or of the wrong type")
+        if state["link"] not in LINKS:
+            raise ValueError(f"the model's link {state['link']!r} is unknown")
+        self.forest_ = Forest.from_arrays(state["forest"], arrays)
+        self.link_, self._uses_offset = state["link"], state["uses_offset"]
+        for name in _RECORDS:
+            setattr(self, name, state[name])
+        self._check_columns()
+
+    def _check_columns(self) -> None:
+        """Refuse a loaded forest that does not fit the loaded schema."""
+        forest = self.forest_
+        if forest.n_features != self.schema_.n_columns:
+            raise ValueError("the model's trees and schema differ in their number of columns")
+        if (np.isnan(forest.threshold) != self.schema_.is_categorical[forest.feature]).any():
+            raise ValueError("the model's trees and schema differ on which columns are categories")
+
+
+class ForestClassifier(ClassifierMixin, ForestModel):
+    """One output for two classes, else one for each class, or for each of several labels."""
+
+    _labels: Labels | None  # None when a row may have several labels.
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of `predict_proba`'s columns."""
+        check_is_fitted(self, "forest_")
+        return np.arange(self.forest_.n_outputs) if self._labels is None else self._labels.classes
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Each row's likeliest class, or a 0/1 matrix when a row may have several labels."""
+        return self._choose(self._raw(X, offset))
+
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Probabilities, of shape (rows, classes)."""
+        return self._probabilities(self._response(X, offset))
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The same as `predict_raw`: log-odds, 1-D for two classes."""
+        return self.predict_raw(X, offset)
+
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield `predict` after each round."""
+        return map(self._choose, self._staged_raw(X, offset))
+
+    def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield `predict_proba` after each round."""
+        return map(self._probabilities, self._staged_response(X, offset))
+
+    def staged_decision_function(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield `decision_function` after each round."""
+        return map(_squeeze, self._staged_raw(X, offset))
+
+    def _choose(self, raw: np.ndarray) -> np.ndarray:
+        if self._labels is None:
+            return (raw > 0).astype(np.int64)
+        classes = self._labels.classes
+        is_binary = raw.shape[1] < len(classes)
+        return classes[(raw[:, 0] > 0).astype(np.intp) if is_binary else raw.argmax(axis=1)]
+
+    def _probabilities(self, response: np.ndarray) -> np.ndarray:
+        if self._labels is None or response.shape[1] == len(self._labels.classes):
+            return response
+        return np.concatenate((1.0 - response, response), axis=1)
+
+    def _get_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        state, arrays = super()._get_state()
+        return state | {"labels": None if self._labels is None else self._labels.to_json()}, arrays
+
+    def _set_state(self, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        super()._set_state(state, arrays)
+        self._labels = None if state["labels"] is None else Labels.from_json(state["labels"])
+        n_classes, n_outputs = len(self.classes_), self.forest_.n_outputs
+        is_binary = (n_classes, n_outputs, self.link_) == (2, 1, "logistic")
+        if self.link_ not in ("logistic", "softmax") or not (is_binary or n_classes == n_outputs):
+            raise ValueError("the model's classes do not match its outputs and link")
+
+
+class ForestRegressor(RegressorMixin, ForestModel):
+    """One output, or one for each target or quantile."""
+
+    _holdout: tuple[np.ndarray, np.ndarray] | None = None  # Predictions and targets.
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Predictions: 1-D, or of shape (rows, outputs) with several targets or quantiles."""
+        return _squeeze(self._response(X, offset))
+
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield `predict` after each round."""
+        return map(_squeeze, self._staged_response(X, offset))
+
+
+class ForestRanker(ForestModel):
+    """One score for each row."""
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Scores: within a query, the highest should come first."""
+        return _squeeze(self._response(X, offset))
+
+
+def _squeeze(values: np.ndarray) -> np.ndarray:
+    return values[:, 0] if values.shape[1] == 1 else values

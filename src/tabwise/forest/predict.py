@@ -1,0 +1,67 @@
+"""Raw scores and leaves for a table.
+
+Every route adds the same float64 leaves in the same order, so a row's score has the same bits
+whatever the batch, the route and the number of threads.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tabwise.forest.forest import Forest
+from tabwise.forest.rows import describe_rows, run_on_rows
+from tabwise.forest.walk import Walk, plan_walk, walk
+from tabwise.table import SparseTable, Table
+
+_WALKS_PER_GRAIN = 40_000  # One row in one tree takes some 25 ns.
+_LEAVES_AT_ONCE = 1 << 24  # Bounds the memory of staged predictions.
+
+
+def predict_raw(forest: Forest, table: Table | SparseTable, n_threads: int = 1) -> np.ndarray:
+    """Return float64 scores of shape (rows, outputs)."""
+    scores = np.tile(forest.base_score, (table.n_rows, 1))
+    _walk(forest, table, range(forest.n_trees), n_threads, "scores", scores)
+    return scores
+
+
+def predict_leaves(forest: Forest, table: Table | SparseTable, n_threads: int = 1) -> np.ndarray:
+    """Return the leaf that each row reaches, numbered within its tree: int32 (rows, trees)."""
+    leaves = np.empty((table.n_rows, forest.n_trees), np.int32)
+    _walk(forest, table, range(forest.n_trees), n_threads, "leaves", leaves)
+    leaves -= forest.leaf_start[:-1].astype(np.int32)
+    return leaves
+
+
+def staged_raw(
+    forest: Forest, table: Table | SparseTable, n_threads: int = 1
+) -> Iterator[np.ndarray]:
+    """Yield the scores after each round."""
+    scores = np.tile(forest.base_score, (table.n_rows, 1))
+    width, step = forest.leaf_value.shape[1], max(1, _LEAVES_AT_ONCE // max(1, table.n_rows))
+    for first in range(0, forest.n_trees, step):
+        trees = range(first, min(first + step, forest.n_trees))
+        leaves = np.empty((table.n_rows, len(trees)), np.int32)
+        _walk(forest, table, trees, n_threads, "leaves", leaves)
+        for tree, reached in zip(trees, leaves.T, strict=True):
+            output = forest.tree_output[tree]
+            scores[:, output : output + width] += forest.leaf_value[reached]
+            if (tree + 1) % forest.trees_per_round == 0:
+                yield scores.copy()
+
+
+def _walk(
+    forest: Forest,
+    table: Table | SparseTable,
+    trees: range,
+    n_threads: int,
+    field: str,
+    result: np.ndarray,
+) -> None:
+    rows = describe_rows(forest, table)
+
+    def make_state(size: int) -> Walk:
+        state = plan_walk(forest, rows, trees, size)
+        setattr(state, field, result)
+        return state
+
+    run_on_rows(walk, make_state, rows, n_threads, 1 + _WALKS_PER_GRAIN // (1 + len(trees)))
