@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from tabwise.base import TabularEstimator
 from tabwise.forest.forest import Forest
@@ -16,7 +15,12 @@ from tabwise.table import SparseTable, Table
 from tabwise.table.targets import Labels, numeric_target
 
 # What training leaves behind, and the type that each must have in a file.
-_RECORDS = {"best_iteration_": int, "evals_result_": dict, "validation_score_": dict, "params_": dict}
+_RECORDS = {
+    "best_iteration_": int,
+    "evals_result_": dict,
+    "validation_score_": dict,
+    "params_": dict,
+}
 
 
 class ForestModel(TabularEstimator):
@@ -38,7 +42,7 @@ class ForestModel(TabularEstimator):
 
     def importances(self, kind: str = "gain") -> np.ndarray:
         """Each column's total ``"gain"``, or the number of times that it is ``"split"``."""
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         return self.forest_.importances(kind)
 
     @property
@@ -122,7 +126,7 @@ class ForestClassifier(ClassifierMixin, ForestModel):
     @property
     def classes_(self) -> np.ndarray:
         """The labels, in the order of `predict_proba`'s columns."""
-        check_is_fitted(self, "forest_")
+        self._check_fitted()
         return np.arange(self.forest_.n_outputs) if self._labels is None else self._labels.classes
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:

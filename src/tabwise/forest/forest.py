@@ -98,7 +98,9 @@ class Forest:
     @classmethod
     def from_arrays(cls, state: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         """Undo `to_arrays`. Raise ValueError unless the kernels can safely walk the result."""
-        if absent := [n for n in SETTINGS if n not in state] + [n for n in ARRAYS if n not in arrays]:
+        if absent := [n for n in SETTINGS if n not in state] + [
+            n for n in ARRAYS if n not in arrays
+        ]:
             raise ValueError(f"the trees are damaged: {absent[0]} is absent")
         parts = {name: np.require(arrays[name], requirements="CA") for name in ARRAYS}
         forest = cls(**{name: state[name] for name in SETTINGS}, **parts)

@@ -5,22 +5,36 @@ whatever the batch, the route and the number of threads.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from tabwise.forest.forest import Forest
 from tabwise.forest.rows import describe_rows, run_on_rows
+from tabwise.forest.sweep import can_sweep, plan_sweep, sweep_dense, sweep_sparse
 from tabwise.forest.walk import Walk, plan_walk, walk
+from tabwise.jit import Kernel
+from tabwise.jit.lanes import N_LANES
 from tabwise.table import SparseTable, Table
 
 _WALKS_PER_GRAIN = 40_000  # One row in one tree takes some 25 ns.
+_WALKS_PER_COMPILATION = 50_000_000
+_SWEPT_PER_GRAIN = 50_000_000  # Rows times leaves.
+_FEWEST_SWEPT = 16  # A sweep costs the same for one row as for a full block.
+_ROWS_PER_PROGRAM = 512  # Building a sweep's program takes as long as walking these.
 _LEAVES_AT_ONCE = 1 << 24  # Bounds the memory of staged predictions.
 
 
 def predict_raw(forest: Forest, table: Table | SparseTable, n_threads: int = 1) -> np.ndarray:
     """Return float64 scores of shape (rows, outputs)."""
     scores = np.tile(forest.base_score, (table.n_rows, 1))
-    _walk(forest, table, range(forest.n_trees), n_threads, "scores", scores)
+    sweep = sweep_sparse if isinstance(table, SparseTable) else sweep_dense
+    if _should_sweep(forest, table.n_rows, sweep):
+        rows = describe_rows(forest, table)
+        grain = N_LANES + _SWEPT_PER_GRAIN // (1 + len(forest.leaf_value))
+        run_on_rows(sweep, partial(plan_sweep, forest, rows, scores), rows, n_threads, grain)
+    else:
+        _walk(forest, table, range(forest.n_trees), n_threads, "scores", scores)
     return scores
 
 
@@ -47,6 +61,21 @@ def staged_raw(
             scores[:, output : output + width] += forest.leaf_value[reached]
             if (tree + 1) % forest.trees_per_round == 0:
                 yield scores.copy()
+
+
+def _rows_asked(forest: Forest) -> list[int]:
+    return [0]
+
+
+def _should_sweep(forest: Forest, n_rows: int, sweep: Kernel) -> bool:
+    """Walk until the time spent on walking would have paid for getting the sweep ready."""
+    if n_rows < _FEWEST_SWEPT or not forest.prepared(can_sweep):
+        return False
+    asked = forest.prepared(_rows_asked)
+    asked[0] += n_rows
+    if asked[0] * forest.n_trees >= _WALKS_PER_COMPILATION:
+        return True
+    return asked[0] >= _ROWS_PER_PROGRAM and sweep.is_compiled
 
 
 def _walk(

@@ -1,4 +1,4 @@
-"""The LLVM form of each operation in `tabwise.jit.ops`."""
+"""The LLVM form of each operation in `tabwise.jit.ops` and `tabwise.jit.lanes`."""
 
 import platform
 import sys
@@ -9,9 +9,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, models, register_model
 
-from tabwise.jit import ops
+from tabwise.jit import lanes, ops
 from tabwise.jit.lowering import I32, I64, POINTER, element_address, load_number, widened
 
 _NAP_MICROSECONDS = 100
@@ -111,3 +111,61 @@ def _nap(context: Any, builder: Any, kinds: Any) -> None:
         _call_external(builder, "Sleep", ir.VoidType(), I32(1))
     else:
         _call_external(builder, "usleep", I32, I32(_NAP_MICROSECONDS))
+
+
+class _LanesType(types.Type):
+    """A value of `tabwise.jit.lanes`."""
+
+
+_LANES = _LanesType("lanes")
+_VECTOR = ir.VectorType(ir.IntType(8), lanes.N_LANES)
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _lanes_address(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    element_address(context, builder, kind, array, [I64(lanes.N_LANES - 1)])  # Checks the bound.
+    first = element_address(context, builder, kind, array, [I64(0)])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@_operation(lanes.splat, _LANES)
+def _splat(context: Any, builder: Any, kinds: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), builder.trunc(value, _VECTOR.element), I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes.N_LANES)(None))
+
+
+@_operation(lanes.load, _LANES)
+def _load_lanes(context: Any, builder: Any, kinds: Any, array: Any) -> Any:
+    return builder.load(_lanes_address(context, builder, kinds[0], array), align=1)
+
+
+@_operation(lanes.store)
+def _store_lanes(context: Any, builder: Any, kinds: Any, array: Any, vector: Any) -> None:
+    builder.store(vector, _lanes_address(context, builder, kinds[0], array), align=1)
+
+
+@_operation(lanes.both, _LANES)
+def _both(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
+    return builder.and_(first, second)
+
+
+@_operation(lanes.equal, _LANES)
+def _equal(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
+    return builder.sext(builder.icmp_unsigned("==", first, second), _VECTOR)
+
+
+@_operation(lanes.greater, _LANES)
+def _greater(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
+    return builder.sext(builder.icmp_unsigned(">", first, second), _VECTOR)
+
+
+@_operation(lanes.where, _LANES)
+def _where(context: Any, builder: Any, kinds: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    # Through one bit a lane, which LLVM folds back into the comparisons that made the condition.
+    is_set = builder.trunc(condition, ir.VectorType(ir.IntType(1), lanes.N_LANES))
+    return builder.select(is_set, chosen, other)

@@ -61,6 +61,11 @@ class Kernel:
                     self._address = address
         return self._address
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the kernel can run without being compiled first."""
+        return bool(self._address) or cache.read(self.function) is not None
+
     def __call__(self, state: Struct, worker: Worker = _ALONE) -> None:
         """Run on the calling thread."""
         self.check(state)
