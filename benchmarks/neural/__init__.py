@@ -1,0 +1,1 @@
+"""Benchmarks of the networks. docs/network-benchmarks.md has their results."""

@@ -1,0 +1,79 @@
+"""A file from which a killed fit goes on to the very model that it would have reached.
+
+It is written between iterations, in the model file's format, and holds a digest of the data and
+parameters so that no other fit resumes from it.
+"""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from tabwise.neural.history import History
+from tabwise.neural.model import section, tensors, to_section
+from tabwise.neural.routines import Routine
+from tabwise.portable import to_portable
+from tabwise.storage import StrPath, check_writable, read_archive, write_archive
+
+# After a write, this many times its duration must pass before the next: it costs at most 2%.
+_WORK_PER_WRITE = 50
+
+
+def digest(parameters: dict[str, Any], arrays: Iterable[np.ndarray]) -> str:
+    hashed = hashlib.sha256(json.dumps(to_portable(parameters)).encode())
+    for array in arrays:
+        hashed.update(repr(array.shape).encode())
+        hashed.update(np.ascontiguousarray(array).reshape(-1).data)
+    return hashed.hexdigest()
+
+
+class Checkpoint:
+    def __init__(self, path: StrPath, fit_digest: str) -> None:
+        check_writable(path)
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise ValueError(f"checkpoint={os.fspath(path)!r} must be an ordinary file.")
+        self.path, self.fit_digest = path, fit_digest
+        self._next_write = 0.0
+
+    def resume(self, routine: Routine) -> History:
+        """Put the routine and its module where the file has them, if there is a file."""
+        if not os.path.exists(self.path):
+            return History()
+        manifest, arrays = read_archive(self.path)
+        if manifest.get("checkpoint_of") != self.fit_digest:
+            raise ValueError(
+                f"{os.fspath(self.path)!r} is not a checkpoint of this fit: the data or the "
+                "parameters differ. Remove it to start again, or give checkpoint another path."
+            )
+        routine.loop.module.load_state_dict(tensors(section(arrays, "module")))
+        routine.restore(tensors(section(arrays, "routine")))
+        best_weights = tensors(section(arrays, "best"))
+        return History(manifest["losses"], manifest["scores"], manifest["best"], best_weights)
+
+    def write_if_due(self, routine: Routine, history: History) -> None:
+        started = time.monotonic()
+        if started < self._next_write:
+            return
+        manifest = {
+            "checkpoint_of": self.fit_digest,
+            "losses": history.losses,
+            "scores": history.scores,
+            "best": history.best,
+        }
+        arrays = (
+            to_section(routine.loop.module.state_dict(), "module")
+            | to_section(routine.state(), "routine")
+            | to_section(history.best_weights, "best")
+        )
+        write_archive(self.path, manifest, arrays)
+        ended = time.monotonic()
+        self._next_write = ended + _WORK_PER_WRITE * (ended - started)
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)

@@ -1,0 +1,109 @@
+"""The one training loop: a pass of AdamW over shuffled batches, for any network and any loss."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tabwise.neural.devices import floats_per_piece
+from tabwise.neural.networks import Network, NetworkModule
+
+# No batch weighs more than this many median batches. Adam scales its steps to the largest
+# gradients it has seen lately, so one enormous weight would otherwise freeze all other learning.
+_HEAVIEST_BATCH = 32
+# Reading a loss makes an accelerator wait, so divergence is looked for only this often.
+_STEPS_BETWEEN_CHECKS = 32
+
+
+class Rows(NamedTuple):
+    x_num: Tensor
+    x_cat: Tensor
+    targets: Tensor
+    weights: Tensor
+
+    def take(self, rows: Tensor, device: torch.device) -> "Rows":
+        return Rows(*(part[rows].to(device) for part in self))
+
+
+# The loss of each row of a batch.
+Loss = Callable[[Rows], Tensor]
+
+
+@dataclass(frozen=True)
+class Loop:
+    """The rows stay on the CPU, their weights averaging one; batches travel to the device."""
+
+    network: Network
+    module: NetworkModule
+    rows: Rows
+    device: torch.device
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    bfloat16: bool
+
+    @property
+    def n_batches(self) -> int:
+        return math.ceil(len(self.rows.targets) / self.batch_size)
+
+    def optimizer(self, parameters: Iterable[nn.Parameter], factor: float = 1) -> torch.optim.AdamW:
+        exempt = set(self.module.undecayed_parameters())
+        used = [parameter for parameter in parameters if parameter.numel()]
+        groups = [
+            {"params": [p for p in used if p not in exempt]},
+            {"params": [p for p in used if p in exempt], "weight_decay": 0.0},
+        ]
+        # The fused kernel reads each parameter once instead of ten times.
+        return torch.optim.AdamW(
+            groups, self.learning_rate, weight_decay=self.weight_decay * factor, fused=True
+        )
+
+    def run_epoch(
+        self,
+        loss: Loss,
+        optimizer: torch.optim.Optimizer,
+        rate_factor: Callable[[int], float],
+        deadline: float,
+    ) -> float:
+        """The mean loss. Ends early at the deadline, or with a loss that is not finite.
+
+        `rate_factor` gives the share of the learning rate for each step of this epoch.
+        """
+        # Batches of equal size, so that no small remainder gets a full step.
+        batches = torch.randperm(len(self.rows.targets)).tensor_split(self.n_batches)
+        totals = torch.stack([self.rows.weights[batch].sum() for batch in batches])
+        excess = (totals / (_HEAVIEST_BATCH * totals.median())).nan_to_num(1, 1).clamp(min=1)
+        summed, step = torch.zeros((), device=self.device), 0
+        for step, batch in enumerate(batches):
+            for group in optimizer.param_groups:
+                group["lr"] = self.learning_rate * rate_factor(step)
+            summed += self._step(loss, optimizer, batch, len(batch) * float(excess[step]))
+            is_broken = step % _STEPS_BETWEEN_CHECKS == 0 and not summed.isfinite()
+            if is_broken or time.monotonic() >= deadline:
+                break
+        return float(summed) / (step + 1)
+
+    def _step(
+        self, loss: Loss, optimizer: torch.optim.Optimizer, batch: Tensor, divisor: float
+    ) -> Tensor:
+        floats = len(batch) * (self.module.floats_per_row or 0)
+        n_pieces = min(max(1, round(floats / floats_per_piece(self.device))), len(batch))
+        total = torch.zeros((), device=self.device)
+        self.module.zero_grad()
+        for piece in batch.tensor_split(n_pieces):
+            rows = self.rows.take(piece, self.device)
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+                losses = loss(rows)
+            share = losses @ rows.weights / divisor
+            share.backward()
+            total += share.detach()
+        if self.network.recipe.max_gradient_norm is not None:
+            nn.utils.clip_grad_norm_(
+                self.module.parameters(), self.network.recipe.max_gradient_norm
+            )
+        optimizer.step()
+        return total

@@ -1,0 +1,74 @@
+"""From rows and settings to a model, and the training that is ready to run on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from tabwise.neural.checkpoint import digest
+from tabwise.neural.datasets import Dataset
+from tabwise.neural.devices import seed_iteration
+from tabwise.neural.epochs import Loop, Rows
+from tabwise.neural.model import Model
+from tabwise.neural.networks.constant import ConstantModule
+from tabwise.neural.preprocessing import Preprocessor, dense
+from tabwise.neural.routines import Routine, routine_for
+from tabwise.neural.settings import Settings
+from tabwise.neural.tasks import Task
+from tabwise.neural.training import Scorer
+from tabwise.table import Schema
+
+# What may change between a killed fit and its resumption.
+_FREE_ON_RESUME = ("checkpoint", "device", "n_jobs", "time_limit", "verbose")
+
+
+@dataclass(frozen=True)
+class Start:
+    """An untrained model, and the routine that trains it."""
+
+    model: Model
+    routine: Routine
+
+
+def start(train: Dataset, schema: Schema, task: Task, settings: Settings) -> Start | None:
+    """None if there is nothing to learn, because the target or every column is constant."""
+    table = dense(train.table)
+    preprocessor = Preprocessor.learn(table, schema, settings.preprocessing)
+    if not preprocessor.sources or (train.y == train.y[0]).all():
+        return None
+    x_num, x_cat = map(torch.from_numpy, preprocessor.transform(table))
+    weights = torch.tensor(train.relative_weights(), dtype=torch.float32)
+    rows = Rows(x_num, x_cat, task.targets(train.y), weights)
+    seed_iteration(settings.seed, 0, settings.device)
+    model = Model.new(settings.network, preprocessor, task)
+    model.module.initialize(rows.x_num, rows.x_cat, rows.targets)
+    loop = Loop(
+        network=settings.network,
+        module=model.module.to(settings.device),
+        rows=rows,
+        device=settings.device,
+        batch_size=settings.batch_size_for(len(train.y)),
+        learning_rate=settings.learning_rate,
+        weight_decay=settings.weight_decay,
+        bfloat16=settings.bfloat16,
+    )
+    return Start(model, routine_for(loop, task))
+
+
+def constant_model(data: Dataset, task: Task) -> Model:
+    module = ConstantModule(task.d_out).float()
+    best = task.best_constant(task.targets(data.y), torch.from_numpy(data.relative_weights()))
+    module.value.data.copy_(best)
+    return Model(None, Preprocessor([], [], []), task, module)
+
+
+def fit_digest(parameters: dict[str, Any], routine: Routine, scorer: Scorer) -> str:
+    def arrays() -> Iterator[np.ndarray]:
+        yield from (part.numpy() for part in routine.loop.rows)
+        for name, data in scorer.sets.items():
+            yield from (*scorer.inputs[name], data.y, data.relative_weights())
+
+    fixed = {name: value for name, value in parameters.items() if name not in _FREE_ON_RESUME}
+    return digest(fixed, arrays())

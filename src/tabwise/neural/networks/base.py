@@ -1,0 +1,104 @@
+"""What a network is: a configuration that builds a plain `nn.Module`, and how to train it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from torch import Tensor, nn
+
+from tabwise.neural.checks import check_count
+from tabwise.neural.networks.config import Config, expand_name, option, resolve, width
+from tabwise.neural.networks.embeddings import EMBEDDINGS, Embedding, EmbeddingModule
+from tabwise.neural.networks.inputs import FlatInputs, Inputs
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An architecture's own training defaults."""
+
+    learning_rate: float
+    weight_decay: float
+    max_gradient_norm: float | None = None
+
+
+class NetworkModule(nn.Module):
+    """`module(x_num, x_cat)` gives (batch, d_out); `inputs.py` describes the two arguments."""
+
+    inputs: Inputs
+    # The size of one row's largest activation, in networks where that is large and rows do not
+    # interact. Batches are then worked through in pieces, which bounds their memory.
+    floats_per_row: int | None = None
+
+    def initialize(
+        self, x_num: Tensor | None, x_cat: Tensor | None = None, y: Tensor | None = None
+    ) -> None:
+        """Set whatever depends on the training rows, such as bin edges. Call it once, first."""
+        if x_num is not None and isinstance(self.inputs.numbers, EmbeddingModule):
+            self.inputs.numbers.initialize(x_num, y)
+
+    def undecayed_parameters(self) -> Iterator[nn.Parameter]:
+        """The parameters that are exempt from weight decay."""
+        return iter(())
+
+    def forward_with_penalty(
+        self, x_num: Tensor | None, x_cat: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | float]:
+        """The outputs, and what the architecture adds to the training loss."""
+        return self(x_num, x_cat), 0.0
+
+
+def _resolve_embedding(name: str, value: Any) -> Embedding | None:
+    if isinstance(value, str) and value == "none":
+        return None
+    return resolve(f"{name}, if not 'none',", value, EMBEDDINGS)
+
+
+def embedding_option(default: str) -> Any:
+    return option(default, _resolve_embedding)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Network(Config):
+    """`embedding` is "none", "linear", "periodic", "piecewise_linear" or a configuration of one."""
+
+    recipe: ClassVar[Recipe]
+    embedding: str | Embedding = embedding_option("none")
+
+    def build(
+        self, n_numbers: int, cardinalities: Sequence[int] = (), d_out: int = 1
+    ) -> NetworkModule:
+        """A new module for so many numbers, and categories with so many levels each."""
+        self.check()
+        check_count("n_numbers", n_numbers, low=0 if len(cardinalities) else 1)
+        check_count("d_out", d_out)
+        for cardinality in cardinalities:
+            check_count("each cardinality", cardinality)
+        return self._build(n_numbers, [int(n) for n in cardinalities], d_out)
+
+    def _build(self, n_numbers: int, cardinalities: list[int], d_out: int) -> NetworkModule:
+        raise NotImplementedError
+
+    def resolved_embedding(self) -> Embedding | None:
+        return _resolve_embedding("embedding", self.embedding)
+
+    def learning_rate_factor(self, step: int) -> float:
+        """The share of the learning rate that is left after `step` updates."""
+        return 1.0
+
+    def set_params(self, **params: Any) -> Self:
+        return super().set_params(**expand_name(self, "embedding", params, EMBEDDINGS))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class FlatNetwork(Network):
+    """A network that reads one vector per row.
+
+    Categories of up to `max_one_hot` levels are one-hot; the others are `d_category` wide.
+    """
+
+    d_category: int = width(32)
+    max_one_hot: int = width(0, low=0)
+
+    def flat_inputs(self, n_numbers: int, cardinalities: list[int]) -> FlatInputs:
+        embedding = self.resolved_embedding()
+        return FlatInputs(n_numbers, cardinalities, embedding, self.d_category, self.max_one_hot)

@@ -1,0 +1,210 @@
+"""From a typed table to what a network reads: `x_num` (float32) and `x_cat` (int64).
+
+All that is learned is a few plain arrays. A number passes through one piecewise-linear map, flat
+beyond its ends, and a gap becomes a fixed value. A category passes through one look-up table.
+
+    x_num = the mapped numbers, then a 0/1 indicator for each column that had gaps in training
+    x_cat = for each category, its level's slot, or -1 if the level is unknown
+
+A column that is constant in training is left out.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from tabwise.table import MISSING, UNSEEN, Schema, SparseTable, Table
+
+METHODS = ("quantile", "standard", "none")
+UNKNOWN = -1
+# Each level costs a vector that every update touches, so only the commonest get one.
+MAX_LEVELS = 10_000
+# Sums and differences of numbers below this cannot overflow.
+_LARGEST = 1e290
+# Squares of inputs below this fit in float32.
+_LARGEST_INPUT = 1e18
+# How many training ranges beyond the data a linear map reaches. Infinity lands at its ends.
+_REACH = 10
+
+
+@dataclass(frozen=True)
+class NumberMap:
+    column: int
+    knots: np.ndarray
+    values: np.ndarray
+    fill: float
+
+
+@dataclass(frozen=True)
+class CategoryMap:
+    """`slots[code - UNSEEN]` is the slot of a table's code: unseen, missing, then the levels."""
+
+    column: int
+    slots: np.ndarray
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    numbers: list[NumberMap]
+    indicators: list[int]
+    categories: list[CategoryMap]
+
+    @classmethod
+    def learn(cls, table: Table, schema: Schema, method: str) -> Self:
+        numbers, indicators, categories = [], [], []
+        for j, (column, is_category) in enumerate(
+            zip(table.columns, schema.is_categorical, strict=True)
+        ):
+            if is_category:
+                slots = _slots(column, int(schema.n_levels[j]))
+                if slots.max() > 0:
+                    categories.append(CategoryMap(j, slots))
+                continue
+            present = np.sort(column[~np.isnan(column)].astype(np.float64))
+            if 0 < len(present) < len(column):
+                indicators.append(j)
+            if len(present) and present[0] < present[-1]:
+                numbers.append(_number_map(j, present, method, schema.names[j]))
+        return cls(numbers, indicators, categories)
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.numbers) + len(self.indicators)
+
+    @property
+    def cardinalities(self) -> list[int]:
+        return [int(category.slots.max()) + 1 for category in self.categories]
+
+    @property
+    def sources(self) -> list[int]:
+        """The table's column behind each column of x_num, then behind each of x_cat."""
+        numbers = [number.column for number in self.numbers]
+        return numbers + self.indicators + [category.column for category in self.categories]
+
+    def transform(self, table: Table | SparseTable) -> tuple[np.ndarray, np.ndarray]:
+        columns = dense(table).columns
+        x_num = np.empty((table.n_rows, self.n_numbers), np.float32)
+        x_cat = np.empty((table.n_rows, len(self.categories)), np.int64)
+        for i, number in enumerate(self.numbers):
+            column = columns[number.column]
+            mapped = np.interp(column, number.knots, number.values)
+            x_num[:, i] = np.where(np.isnan(column), number.fill, mapped)
+        for i, j in enumerate(self.indicators, len(self.numbers)):
+            x_num[:, i] = np.isnan(columns[j])
+        for i, category in enumerate(self.categories):
+            x_cat[:, i] = category.slots[columns[category.column] - UNSEEN]
+        return x_num, x_cat
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        numbers, categories = self.numbers, self.categories
+        return {
+            "number_columns": np.array([each.column for each in numbers], np.int64),
+            "n_knots": np.array([len(each.knots) for each in numbers], np.int64),
+            "knots": np.concatenate([np.empty(0), *(each.knots for each in numbers)]),
+            "values": np.concatenate([np.empty(0), *(each.values for each in numbers)]),
+            "fills": np.array([each.fill for each in numbers], np.float64),
+            "indicator_columns": np.array(self.indicators, np.int64),
+            "category_columns": np.array([each.column for each in categories], np.int64),
+            "slots": np.concatenate([np.empty(0, np.int64), *(each.slots for each in categories)]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], schema: Schema) -> Self:
+        """The inverse of `to_arrays`. Raises ValueError for arrays that it cannot have made."""
+        _check_layout(arrays, schema)
+        sizes, columns = arrays["n_knots"], arrays["category_columns"]
+        numbers = zip(
+            arrays["number_columns"].tolist(),
+            _split(arrays["knots"], sizes),
+            _split(arrays["values"], sizes),
+            arrays["fills"].tolist(),
+            strict=True,
+        )
+        slots = _split(arrays["slots"], schema.n_levels[columns] - UNSEEN)
+        restored = cls(
+            [NumberMap(*parts) for parts in numbers],
+            arrays["indicator_columns"].tolist(),
+            [CategoryMap(*parts) for parts in zip(columns.tolist(), slots, strict=True)],
+        )
+        if any((each.knots[1:] <= each.knots[:-1]).any() for each in restored.numbers):
+            raise ValueError("a number's knots do not increase")
+        if any(each.min() < UNKNOWN or each.max() >= len(each) for each in slots):
+            raise ValueError("a category's slots are out of range")
+        return restored
+
+
+def dense(table: Table | SparseTable) -> Table:
+    return table.to_dense() if isinstance(table, SparseTable) else table
+
+
+def _slots(codes: np.ndarray, n_levels: int) -> np.ndarray:
+    counts = np.bincount(codes - UNSEEN, minlength=n_levels - UNSEEN)
+    known = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+    known = np.sort(known[(counts[known] > 0) & (known >= MISSING - UNSEEN)])
+    slots = np.full(len(counts), UNKNOWN, np.int64)
+    slots[known] = np.arange(len(known))
+    return slots
+
+
+def _number_map(column: int, ordered: np.ndarray, method: str, name: str) -> NumberMap:
+    ordered = _with_finite_ends(ordered)
+    if method == "quantile":
+        knots, values = _quantile_knots(ordered)
+    else:
+        reach = _REACH * (ordered[-1] - ordered[0])
+        knots = values = np.array([ordered[0] - reach, ordered[-1] + reach])
+    if method == "standard":
+        # Measured in ranges from the smallest value, so that no square overflows or underflows.
+        low, span = ordered[0], ordered[-1] - ordered[0]
+        relative = (ordered - low) / span
+        values = ((knots - low) / span - relative.mean()) / relative.std()
+    if np.abs(values).max() > _LARGEST_INPUT:
+        raise ValueError(
+            f"Column {name!r} is too large for a network to read unscaled. "
+            'Use preprocessing="quantile" or "standard".'
+        )
+    return NumberMap(column, knots, values, float(np.interp(ordered, knots, values).mean()))
+
+
+def _with_finite_ends(ordered: np.ndarray) -> np.ndarray:
+    """Sorted values, each infinity replaced by a value one range beyond the finite ones."""
+    finite = ordered[np.abs(ordered) < _LARGEST]
+    low, high = (finite[0], finite[-1]) if len(finite) else (0.0, 0.0)
+    step = (high - low) or abs(high) or 1.0
+    clipped = np.clip(ordered, low - step, high + step)
+    # All the values can be beyond _LARGEST on one side.
+    return clipped if clipped[0] < clipped[-1] else np.array([low - step, high + step])
+
+
+def _quantile_knots(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Training quantiles, and the standard normal quantile of the rank of each.
+
+    Departure from the paper: it breaks ties by adding noise, whose size depends on the column's
+    units. Giving a tied value its middle rank is what that noise does on average.
+    """
+    n = len(ordered)
+    n_knots = min(max(n // 30, 10), 1000)
+    knots = np.unique(ordered[np.linspace(0, n - 1, n_knots).round().astype(np.int64)])
+    ranks = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
+    return knots, ndtri(ranks / (2 * n))
+
+
+def _split(joined: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    if ((sizes < 2) | (sizes > len(joined))).any() or sizes.sum() != len(joined):
+        raise ValueError("the preprocessing's sizes do not add up")
+    return np.split(joined, np.cumsum(sizes))[:-1]
+
+
+def _check_layout(arrays: Mapping[str, np.ndarray], schema: Schema) -> None:
+    for name, example in Preprocessor([], [], []).to_arrays().items():
+        array = arrays[name]
+        if array.dtype != example.dtype or array.ndim != 1 or not np.isfinite(array).all():
+            raise ValueError(f"the preprocessing's {name} has the wrong type or values")
+        if name.endswith("_columns") and (
+            ((array < 0) | (array >= schema.n_columns)).any()
+            or (schema.is_categorical[array] != (name == "category_columns")).any()
+        ):
+            raise ValueError(f"the preprocessing's {name} do not match the table's")

@@ -1,0 +1,121 @@
+"""Iterations until a limit is reached or the scores stop improving, and back to the best one."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tabwise.metrics import Metric
+from tabwise.neural import inference
+from tabwise.neural.checkpoint import Checkpoint
+from tabwise.neural.datasets import Dataset
+from tabwise.neural.devices import seed_iteration
+from tabwise.neural.history import History, Scores
+from tabwise.neural.model import Model
+from tabwise.neural.routines import Routine
+from tabwise.progress import progress_bar
+
+# A training loss this many times that of a network whose outputs are all zero has blown up.
+_EXPLODED = 10
+
+
+class Scorer:
+    """Scores the module as it is now on each named set. The first set decides when to stop."""
+
+    def __init__(self, model: Model, sets: dict[str, Dataset], metrics: Sequence[Metric]) -> None:
+        self.model, self.sets, self.metrics = model, sets, metrics
+        self.inputs = {name: model.preprocessor.transform(sets[name].table) for name in sets}
+
+    def __call__(self) -> Scores | None:
+        """None if a prediction is not finite."""
+        scores = {}
+        for name, data in self.sets.items():
+            predicted = inference.predict(self.model.module, self.model.task, self.inputs[name])
+            if not np.isfinite(predicted).all():
+                return None
+            scores[name] = {m.name: m(data.y, predicted, data.weights) for m in self.metrics}
+        return scores
+
+
+@dataclass(frozen=True)
+class Training:
+    """`patience` is 0 to keep the last iteration. `on_iteration` returns True to stop."""
+
+    routine: Routine
+    scorer: Scorer
+    max_iterations: int
+    patience: int
+    deadline: float
+    seed: int
+    checkpoint: Checkpoint | None
+    on_iteration: Callable[[History, Scores], bool]
+    verbose: int | None
+
+    def run(self) -> History:
+        history = self.checkpoint.resume(self.routine) if self.checkpoint else History()
+        # With early stopping, the limit says nothing about how long a fit will take.
+        total = None if self.patience else self.max_iterations
+        title = f"{self.routine.loop.network.name} {self.routine.unit}s"
+        with progress_bar(title, total, self.verbose) as bar:
+            for _ in history.losses:
+                bar.advance()
+            while (scores := self._iterate(history)) is not None:
+                bar.advance(_note(history))
+                if self.on_iteration(history, scores) or self._is_over(history):
+                    break
+                if self.checkpoint:
+                    self.checkpoint.write_if_due(self.routine, history)
+        if self.checkpoint:
+            self.checkpoint.remove()
+        self._report_divergence(history, has_overflowed=scores is None)
+        self.routine.loop.module.load_state_dict(history.best_weights)
+        return history
+
+    def _iterate(self, history: History) -> Scores | None:
+        """Train and score once more. None if the network has diverged."""
+        loop, iteration = self.routine.loop, history.n_iterations + 1
+        seed_iteration(self.seed, iteration, loop.device)
+        with torch.enable_grad():
+            loss = self.routine.run(iteration, self.deadline)
+        weights = loop.module.state_dict().values()
+        is_finite = math.isfinite(loss) and all(weight.isfinite().all() for weight in weights)
+        scores = self.scorer() if is_finite else None
+        if scores is not None:
+            history.record(loss, scores)
+            if not self.patience or history.has_improved(self.scorer.metrics):
+                history.keep(loop.module)
+        return scores
+
+    def _is_over(self, history: History) -> bool:
+        return (
+            history.n_iterations >= self.max_iterations
+            or history.n_iterations - history.best > self.patience
+            or time.monotonic() >= self.deadline
+        )
+
+    def _report_divergence(self, history: History, has_overflowed: bool) -> None:
+        loop, task, unit = self.routine.loop, self.routine.task, self.routine.unit
+        zeros = torch.zeros(()).expand(len(loop.rows.targets), 1, task.d_out)
+        parts = zip(*(x.split(2**14) for x in (zeros, *loop.rows[2:])), strict=True)
+        untrained = sum(float(task.losses(out, y) @ w) for out, y, w in parts) / len(zeros)
+        advice = f"Set learning_rate below {loop.learning_rate:g}, and see that the columns are "
+        advice += 'scaled (preprocessing="quantile").'
+        if not history.best:
+            raise ValueError(f"Training diverged in its first {unit}. {advice}")
+        if has_overflowed:
+            at = history.n_iterations + 1
+            message = f"Training diverged in {unit} {at}; {unit} {history.best} is kept. {advice}"
+            warnings.warn(message, stacklevel=2)
+        elif min(history.losses[history.best - 1 :]) > _EXPLODED * untrained:
+            message = f"Training diverged: its loss is far above an untrained network's. {advice}"
+            warnings.warn(message, stacklevel=2)
+
+
+def _note(history: History) -> str:
+    for metric, value in history.best_scores().items():
+        return f"{metric} {value:.5g} at {history.best}"
+    return f"loss {history.losses[-1]:.5g}"
