@@ -10,6 +10,7 @@ import tabwise
 from tabwise.portable import from_portable, to_portable
 from tabwise.storage import StrPath, write_archive
 from tabwise.table import Schema, SparseTable, Table
+from tabwise.table.names import are_numbered
 
 
 class TabularEstimator(BaseEstimator):
@@ -26,10 +27,10 @@ class TabularEstimator(BaseEstimator):
     def _set_schema(self, schema: Schema) -> None:
         self.schema_ = schema
         self.n_features_in_ = schema.n_columns
-        if schema.has_names:
+        if schema.has_names and not are_numbered(schema.names):
             self.feature_names_in_ = np.array(schema.names, dtype=object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif "feature_names_in_" in vars(self):
+            del self.feature_names_in_
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -54,7 +55,7 @@ class TabularEstimator(BaseEstimator):
         """
         self._check_fitted()
         # A user's subclass is saved as the estimator that it extends, since loading runs no code.
-        cls = next(c for c in type(self).__mro__ if c.__module__.startswith("tabwise."))
+        cls: Any = next(c for c in type(self).__mro__ if c.__module__.startswith("tabwise."))
         cls = type(self) if cls is TabularEstimator else cls
         names = cls._get_param_names()
         state, arrays = self._get_state()

@@ -8,7 +8,6 @@ Anything else, such as a user's function, comes back as an `Unsaved` note of wha
 import datetime as dt
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -107,7 +106,7 @@ def _portable_object(value: Any) -> dict[str, Any]:
         return _tagged("function" if callable(value) else "unsaved", value.description)
     if isinstance(value, np.random.RandomState):
         state = value.get_state(legacy=False)
-        if state["bit_generator"] == "MT19937":  # type: ignore[call-overload]
+        if state["bit_generator"] == "MT19937":
             return _tagged("random_state", to_portable(state))
     if hasattr(value, "__array__") and not isinstance(value, type):
         array = np.asarray(value)
@@ -116,9 +115,8 @@ def _portable_object(value: Any) -> dict[str, Any]:
     if cls.__module__.startswith("sklearn.") and cls.__name__ in _SPLITTERS:
         parameters = {name: getattr(value, name) for name in inspect.signature(cls).parameters}
         return _tagged("splitter", [cls.__name__, to_portable(parameters)])
-    if cls.__module__.startswith("tabwise.") and hasattr(value, "get_params"):
-        if public_class(cls.__name__) is cls:
-            return _tagged("tabwise", [cls.__name__, to_portable(value.get_params(deep=False))])
+    if _is_ours(cls) and public_class(cls.__name__) is cls:
+        return _tagged("tabwise", [cls.__name__, to_portable(value.get_params(deep=False))])
     name = getattr(value, "__qualname__", cls.__qualname__)
     return _tagged("function" if callable(value) else "unsaved", str(name))
 
@@ -129,8 +127,11 @@ def public_class(name: Any) -> type | None:
     if not isinstance(name, str) or not name[:1].isupper():
         return None
     found = getattr(package if name in dir(package) else package.networks, name, None)
-    is_ours = isinstance(found, type) and found.__module__.startswith("tabwise.")
-    return found if is_ours and hasattr(found, "get_params") else None
+    return found if isinstance(found, type) and _is_ours(found) else None
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("tabwise.") and hasattr(cls, "get_params")
 
 
 def from_portable(data: Any) -> Any:
@@ -140,9 +141,9 @@ def from_portable(data: Any) -> Any:
     if not isinstance(data, dict):
         return data
     try:
-        with warnings.catch_warnings(action="error"):
+        with np.errstate(all="raise"):
             return _READERS[data["type"]](from_portable(data["value"]))
-    except (LookupError, TypeError, ArithmeticError, AttributeError, Warning) as error:
+    except (LookupError, TypeError, ArithmeticError, AttributeError) as error:
         raise ValueError(f"a stored value is malformed ({error!r})") from None
 
 

@@ -1,5 +1,6 @@
 """What a model remembers of one column, and how any later column is encoded to agree with it."""
 
+import datetime as dt
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tabwise.table.levels import AMBIGUOUS, Level, LevelIndex
-from tabwise.table.raw import Coded, Numbers, Raw, Times, UnusableType, coded
+from tabwise.table.raw import EXACT_INTEGERS, Coded, Numbers, Raw, Times, UnusableType, coded
 from tabwise.table.tables import MISSING
 from tabwise.table.values import (
     Time,
@@ -23,10 +24,9 @@ from tabwise.table.values import (
 )
 
 KINDS = ("number", "boolean", "category", "datetime", "duration")
-EXACT_INTEGERS = 2**53
-"""float64 holds every integer up to this one."""
-# Integers in a range up to this wide are numbered through a table, which is quicker than a sort.
+# The widest range of integers that is numbered through a table: it must stay in the cache.
 _NARROW_RANGE = 2**20
+_SCALARS = (str, int, float, np.integer, np.floating, np.bool_, dt.date)
 _EXPECTED = {
     "number": "a number",
     "boolean": "true or false",
@@ -76,6 +76,18 @@ def encode_column(spec: ColumnSpec, column: Raw) -> np.ndarray:
     return numbers
 
 
+def encode_scalar(spec: ColumnSpec, value: Any) -> float | None:
+    """What `encode_column` makes of a lone value, or None if it is unusual or faulty."""
+    if value is not None and not isinstance(value, _SCALARS):
+        return None
+    if spec.empty:
+        return np.nan
+    if spec.kind != "category":
+        return _encode_value(spec, plain(value))
+    code = spec.index.code(plain(value))
+    return None if code == AMBIGUOUS else code
+
+
 def plain_values(column: Coded) -> list[Value]:
     """The distinct values of a column in their plain form."""
     values: list[Value] = []
@@ -97,25 +109,40 @@ def as_coded(column: Raw) -> Coded:
         return seconds._replace(values=times)
     if column.missing is None:
         return distinct_numbers(column.values)
-    present = distinct_numbers(column.values[~column.missing])
-    codes = np.full(len(column.values), -1)
-    codes[~column.missing] = present.codes
-    return present._replace(codes=codes)
+    return _distinct_where(column.values, ~column.missing)
+
+
+def _distinct_where(values: np.ndarray, present: np.ndarray) -> Coded:
+    column = distinct_numbers(values[present])
+    codes = np.full(len(values), -1)
+    codes[present] = column.codes
+    return column._replace(codes=codes)
 
 
 def distinct_numbers(values: np.ndarray) -> Coded:
     """Number the distinct values, in rising order."""
-    if len(values) and values.dtype.kind in "iub" and values.dtype != np.uint64:
-        low, high = int(values.min()), int(values.max())
-        if high - low < min(_NARROW_RANGE, 16 * len(values)):
-            is_code = low == 0 and values.dtype.kind == "i"
-            codes = values if is_code else np.subtract(values, low, dtype=np.int64)
-            present = np.zeros(high - low + 1, bool)
-            present[codes] = True
-            slots = np.flatnonzero(present)
-            return Coded(codes, (slots + low).astype(values.dtype).tolist(), slots)
+    kind = values.dtype.kind
+    if kind == "f" and (gaps := np.isnan(values)).any():
+        return _distinct_where(values, ~gaps)
+    if len(values) and kind in "fiub" and (column := _distinct_small_integers(values)):
+        return column
     distinct = np.unique(values)
     return coded(np.searchsorted(distinct, values), distinct.tolist())
+
+
+def _distinct_small_integers(values: np.ndarray) -> Coded | None:
+    """The usual labels and category codes, which a table numbers far quicker than a sort."""
+    low, high = values.min().item(), values.max().item()
+    if not (-(2**31) <= low <= high < 2**31 and high - low < min(_NARROW_RANGE, 16 * len(values))):
+        return None
+    whole = values if values.dtype.kind == "i" else values.astype(np.int32)
+    if values.dtype.kind == "f" and (whole != values).any():
+        return None
+    codes = np.subtract(whole, int(low), dtype=np.int32) if low else whole
+    present = np.zeros(int(high - low) + 1, bool)
+    present[codes] = True
+    slots = np.flatnonzero(present)
+    return Coded(codes, (slots + int(low)).astype(values.dtype).tolist(), slots)
 
 
 def exceeds_float64(values: np.ndarray) -> bool:
@@ -133,6 +160,8 @@ def _encode_numbers(column: Numbers, origin: int) -> np.ndarray:
         values = _subtract(values, origin)
     elif exceeds_float64(values):
         values = values.astype(np.float64)
+    elif values.dtype == np.uint64:
+        values = values.view(np.int64)
     if missing is not None:
         values = values.astype(np.promote_types(values.dtype, np.float32))
         values[missing] = np.nan
@@ -165,14 +194,14 @@ def _encode_categories(spec: ColumnSpec, column: Coded) -> np.ndarray:
 
 def _encode_objects(spec: ColumnSpec, column: Coded) -> np.ndarray:
     values = plain_values(column)
-    numbers = [encode_value(spec, value) for value in values]
+    numbers = [_encode_value(spec, value) for value in values]
     if None in numbers:
         row, k = _earliest(column, [number is None for number in numbers])
         raise _mismatch(spec, quote(values[k]), row)
     return column.spread(numbers, np.nan, np.float64)
 
 
-def encode_value(spec: ColumnSpec, value: Any) -> float | None:
+def _encode_value(spec: ColumnSpec, value: Any) -> float | None:
     """A plain value as a number of a column that is not categorical, or None if it is none."""
     if value is None or (isinstance(value, str) and means_missing(value)):
         return np.nan
@@ -199,7 +228,7 @@ def _parse(kind: str, text: str) -> Value:
 def _earliest(column: Coded, is_faulty: list[bool]) -> tuple[int, int]:
     """The first row that holds a faulty value, and which value that is."""
     row = int(np.argmax(column.spread(is_faulty, False, bool)))
-    return row, int(np.argmax(column.slots == column.codes[row]))
+    return row, column.value_index(row)
 
 
 def _refuse_any(spec: ColumnSpec, present: np.ndarray, found: str) -> None:

@@ -65,6 +65,8 @@ def from_pandas(series: Any) -> Raw:
         if not gaps.any():
             return Numbers(array.to_numpy(dtype.numpy_dtype))
         return Numbers(array.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0)), gaps)
+    if getattr(dtype, "storage", None) == "python":
+        return from_objects(np.asarray(array, object))
     codes, distinct = array.factorize()
     return coded(codes, distinct.tolist())
 

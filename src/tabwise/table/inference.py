@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from tabwise.table.columns import (
-    EXACT_INTEGERS,
     ColumnSpec,
     as_coded,
     encode_column,
@@ -16,7 +16,7 @@ from tabwise.table.columns import (
 )
 from tabwise.table.levels import canonical_levels
 from tabwise.table.limits import MAX_LEVELS
-from tabwise.table.raw import Coded, Numbers, Raw, Times
+from tabwise.table.raw import EXACT_INTEGERS, Coded, Numbers, Raw, Times
 from tabwise.table.tables import MISSING
 from tabwise.table.values import (
     Time,
@@ -33,6 +33,9 @@ MAX_ORIGIN = 2**64
 _MOSTLY = 0.9
 # ...and it has too many distinct numbers to be a scale such as 1, 2, 3, "4+".
 _MANY_NUMBERS = 10
+# A single word is reported as soon as this many rows are numbers.
+_FEWEST_NUMBERS = 4
+_SAMPLE_SIZE = 1000
 
 
 def learn_column(name: str, column: Raw, categorical: bool) -> tuple[ColumnSpec, np.ndarray]:
@@ -101,65 +104,71 @@ def _origin(numbers: Iterable[Any]) -> int:
 
 def _spec_of_objects(name: str, values: list[Value], untyped: bool) -> ColumnSpec | None:
     """The spec of a column of Python objects, or None if they are categories."""
-    kinds, texts, numbers = set(), [], []
+    kinds, numerals, numbers = set(), [], []
     for value in values:
-        if value is None or (isinstance(value, str) and means_missing(value)):
+        if _is_gap(value):
             continue
+        read = _read_text(value) if isinstance(value, str) else value
+        if read is None:
+            return None
+        if isinstance(read, Time):
+            kinds.add(read.kind)
+            continue
+        kinds.add("boolean" if isinstance(read, bool) else "number")
+        numbers.append(read)
         if isinstance(value, str):
-            texts.append(value)
-            value = None if is_padded(value) else parse_number(value)
-            value = parse_datetime(texts[-1]) if value is None else value
-            if value is None:
-                return None
-        if isinstance(value, Time):
-            kinds.add(value.kind)
-        else:
-            kinds.add("boolean" if isinstance(value, bool) else "number")
-            numbers.append(value)
+            numerals.append(value.strip())
     if kinds == {"boolean", "number"}:
         kinds = {"number"}
     if len(kinds) != 1:
         return None
-    if numbers and len(texts) == len(numbers) and not untyped and _are_codes(texts, numbers):
-        return None
+    # A NumPy array of strings, or a "?" for a gap, explains why numbers should have come as text.
+    is_explained = untyped or any(isinstance(value, str) and _is_gap(value) for value in values)
+    if numbers and len(numerals) == len(numbers) and not is_explained:
+        return ColumnSpec(name) if _are_measurements(numerals, numbers) else None
     return ColumnSpec(name, kinds.pop(), origin=_origin(numbers))
 
 
-def _are_codes(texts: list[str], numbers: list[Any]) -> bool:
-    """Whether numerals were kept as text on purpose: postcodes, or versions "1.1" and "1.10"."""
-    has_fractions = any(
-        "." in text and not float(number).is_integer()
-        for text, number in zip(texts, numbers, strict=True)
-    )
-    return not has_fractions or len(set(numbers)) < len({text.strip() for text in texts})
+def _is_gap(value: Value) -> bool:
+    return value is None or (isinstance(value, str) and means_missing(value))
+
+
+def _read_text(text: str) -> Value:
+    """The quantity or date that the text spells, if any."""
+    number = None if is_padded(text) else parse_number(text)
+    return parse_datetime(text) if number is None else number
+
+
+def _are_measurements(numerals: list[str], numbers: list[Any]) -> bool:
+    """As opposed to text that was kept so on purpose: postcodes, or versions "1.1" and "1.10"."""
+    has_fractions = any(isinstance(number, float) and number % 1 > 0 for number in numbers)
+    return has_fractions and len(set(numbers)) == len(set(numerals))
 
 
 def _warn_of_stray_words(name: str, column: Coded, values: list[Value]) -> None:
-    is_number = np.array([_is_quantity(value) for value in values], bool)
-    if is_number.sum() < 2:
+    # Stray words are few, so a sample of the values settles most columns, however many they have.
+    sample = values[:: len(values) // _SAMPLE_SIZE + 1]
+    if sum(map(_is_quantity, sample)) < 2:
         return
-    is_gap = [
-        value is None or (isinstance(value, str) and means_missing(value)) for value in values
-    ]
-    is_word = ~is_number & ~np.array(is_gap)
-    if any(isinstance(values[k], str) and is_padded(str(values[k])) for k in is_word.nonzero()[0]):
-        return
+    is_number = [_is_quantity(value) for value in values]
+    is_word = [not (number or _is_gap(v)) for number, v in zip(is_number, values, strict=True)]
     word_rows = np.flatnonzero(column.spread(is_word, False, bool))
     n_numbers = np.count_nonzero(column.spread(is_number, False, bool))
-    if not len(word_rows) or n_numbers < _MOSTLY * (n_numbers + len(word_rows)):
+    is_rare = len(word_rows) == 1 and n_numbers >= _FEWEST_NUMBERS
+    is_mostly = n_numbers >= _MOSTLY * (n_numbers + len(word_rows))
+    if not len(word_rows) or not (is_rare or (is_mostly and sum(is_number) >= _MANY_NUMBERS)):
         return
-    if len(word_rows) == 1 or is_number.sum() >= _MANY_NUMBERS:
-        row = int(word_rows[0])
-        word = values[int(np.argmax(column.slots == column.codes[row]))]
-        warnings.warn(
-            f"Column {quote(name)} is mostly numbers, but row {row} has {quote(word)}, so it is "
-            "read as categories. Correct the value, or name the column in categorical_features.",
-            UserWarning,
-            stacklevel=2,
-        )
+    if any(is_padded(word) for word in compress(values, is_word) if isinstance(word, str)):
+        return  # Leading zeros show that these are codes.
+    row = int(word_rows[0])
+    warnings.warn(
+        f"Column {quote(name)} is mostly numbers, but row {row} has "
+        f"{quote(values[column.value_index(row)])}, so it is read as categories. Correct the "
+        "value, or name the column in categorical_features.",
+        UserWarning,
+        stacklevel=2,
+    )
 
 
 def _is_quantity(value: Value) -> bool:
-    if isinstance(value, str):
-        return parse_number(value) is not None and not is_padded(value)
-    return isinstance(value, int | float)
+    return isinstance(_read_text(value) if isinstance(value, str) else value, int | float)

@@ -44,6 +44,11 @@ def position_of(names: Sequence[str], name: str) -> int | None:
     return names.index(name) if name in names else None
 
 
+def are_numbered(names: Sequence[str]) -> bool:
+    """Whether the names are just 0, 1, 2..., which pandas gives to the columns of a bare array."""
+    return all(name == str(j) for j, name in enumerate(names))
+
+
 def match_columns(wanted: Sequence[str], source: Source, owner: str) -> Sequence[int]:
     """Where in the source each wanted column is: by name if both have names, else by position."""
     given = source.names
@@ -60,10 +65,10 @@ def match_columns(wanted: Sequence[str], source: Source, owner: str) -> Sequence
         absent = [name for name in wanted if name not in found]
         if not absent:
             return [found[name] for name in wanted]
-        if found or not source.is_numbered:
+        if found or not (are_numbered(given) or are_numbered(wanted)):
             raise ValueError(
                 f"X lacks the column{'s' * (len(absent) > 1)} {list_names(absent)}, which "
-                f"{owner} was fitted with. It has {list_names(given) or 'none'}."
+                f"{owner} was fitted with. It has {list_names(given)}."
             )
     if source.n_columns != len(wanted):
         raise ValueError(

@@ -4,17 +4,18 @@ Text and other Python objects are reduced to their distinct values first, so tha
 careful work is done once per value and not once per row.
 """
 
-import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tabwise.table.values import to_seconds
 
-# Below this many rows, a dict is quicker than a call into pandas.
-_FEW_ROWS = 1000
+EXACT_INTEGERS = 2**53
+"""float64 holds every integer up to this one."""
 _FLOAT_TYPES = frozenset([float, np.float64, np.float32, type(None)])
+_INTEGER_TYPES = frozenset([int, np.int64, np.int32])
 
 
 class Numbers(NamedTuple):
@@ -50,7 +51,12 @@ class Coded(NamedTuple):
         return lookup[self.codes]
 
     def first_row(self, k: int) -> int:
+        """The first row that holds `values[k]`."""
         return int(np.argmax(self.codes == self.slots[k]))
+
+    def value_index(self, row: int) -> int:
+        """Which of the values a row holds."""
+        return int(np.argmax(self.slots == self.codes[row]))
 
 
 Raw = Numbers | Times | Coded
@@ -126,26 +132,35 @@ def from_objects(objects: Sequence[Any] | np.ndarray) -> Raw:
         types = set(map(type, objects))
         if types <= _FLOAT_TYPES:
             return Numbers(np.array(objects, np.float64))
-        if types == {int}:
-            try:
-                return Numbers(np.array(objects, np.int64))
-            except OverflowError:
-                pass
+        if types <= _FLOAT_TYPES | _INTEGER_TYPES:
+            with suppress(OverflowError):
+                if types <= _INTEGER_TYPES:
+                    return Numbers(np.array(objects, np.int64))
+                floats = np.array(objects, np.float64)
+                if not (np.abs(floats) >= EXACT_INTEGERS).any():
+                    return Numbers(floats)
     return factorize(objects)
 
 
+class _Numbering(dict[Any, int]):
+    """Gives each new key the next number, so that one pass in C finds and codes the values."""
+
+    def __missing__(self, key: Any) -> int:
+        self[key] = number = len(self)
+        return number
+
+
 def factorize(objects: Sequence[Any] | np.ndarray) -> Coded:
-    """Number the distinct objects, keeping each as it is."""
+    """Number the distinct objects, keeping each as it is.
+
+    pandas.factorize is no quicker, and takes two strings that differ after a NUL for the same.
+    """
+    numbering = _Numbering()
     try:
-        pandas = sys.modules.get("pandas")
-        if pandas is not None and isinstance(objects, np.ndarray) and len(objects) > _FEW_ROWS:
-            codes, distinct = pandas.factorize(objects)
-            return coded(codes, distinct.tolist())
-        position = {value: k for k, value in enumerate(dict.fromkeys(objects))}
+        codes = np.fromiter(map(numbering.__getitem__, objects), np.intp, len(objects))
     except TypeError:
         return _factorize_unhashable(objects)
-    codes = np.fromiter(map(position.__getitem__, objects), np.intp, len(objects))
-    return coded(codes, list(position))
+    return coded(codes, list(numbering))
 
 
 def _factorize_unhashable(objects: Sequence[Any] | np.ndarray) -> Coded:

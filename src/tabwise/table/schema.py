@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tabwise.table.columns import KINDS, ColumnSpec, encode_column, exceeds_float64
+from tabwise.table.columns import KINDS, ColumnSpec, encode_column, encode_scalar, exceeds_float64
 from tabwise.table.inference import MAX_ORIGIN, gaps, learn_column
 from tabwise.table.levels import canonical_levels
 from tabwise.table.limits import MAX_COLUMNS, MAX_LEVELS
@@ -20,6 +20,7 @@ from tabwise.table.tables import SparseTable, Table
 from tabwise.table.values import quote
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_PLAIN_NUMBER = ColumnSpec("")
 
 
 class Schema:
@@ -49,7 +50,7 @@ class Schema:
         """
         source = open_source(X)
         _check_trainable(source)
-        names = None if source.is_numbered else source.names
+        names = source.names
         bare = cls(source.n_columns, names, {})
         categorical = bare._positions(categorical_features)
         if source.sparse is not None:
@@ -83,14 +84,38 @@ class Schema:
             and X.flags.aligned
         ):
             return Table(X)
+        if type(X) is dict and (row := self._encode_record(X)) is not None:
+            return row
         source = open_source(X)
         positions = match_columns(self.names, source, owner)
-        if self._is_plain and source.names is None:
-            if source.sparse is not None:
-                return SparseTable(source.sparse)
-            if source.block is not None and not exceeds_float64(source.block):
-                return Table(source.block)
+        if self._is_plain and source.sparse is not None:
+            return SparseTable(source.sparse)
+        block = source.block if self._is_plain else None
+        if block is not None and positions == range(block.shape[1]) and not exceeds_float64(block):
+            return Table(block)
         return Table([self._encode_column(j, source, at) for j, at in enumerate(positions)])
+
+    def _encode_record(self, record: dict[Any, Any]) -> Table | None:
+        """One row, value by value. None leaves anything unusual, and errors, to the full route."""
+        if not self.has_names or len(record) < self.n_columns:
+            return None
+        try:
+            values = [record[name] for name in self.names]
+        except KeyError:
+            return None
+        for j, value in enumerate(values):
+            if type(value) is not float or j in self._specs:
+                values[j] = encode_scalar(self._specs.get(j, _PLAIN_NUMBER), value)
+        if None in values:
+            return None
+        row = np.array([values], np.float64)
+        if self._is_plain:
+            return Table(row)
+        columns = list(row.T)
+        for j, spec in self._specs.items():
+            if spec.levels:
+                columns[j] = columns[j].astype(np.int32)
+        return Table(columns)
 
     def _encode_column(self, j: int, source: Source, position: int) -> np.ndarray:
         spec = self.column(j)

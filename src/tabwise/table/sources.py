@@ -1,6 +1,6 @@
 """Whatever was passed as X, as a shape, names and a way to read one column.
 
-Columns are read on demand, so an extra column at predict time costs nothing and can be of any type.
+Columns are read on demand, so an extra column at predict time can be of any type.
 """
 
 import os
@@ -16,6 +16,8 @@ from tabwise.table.raw import Raw, from_array, from_objects, native
 from tabwise.table.sparse import checked_matrix
 from tabwise.table.values import quote
 
+_SMALL_FRAME_CELLS = 2**16
+
 
 class Source(NamedTuple):
     n_rows: int
@@ -27,18 +29,12 @@ class Source(NamedTuple):
     sparse: Any = None
     """The whole table, if it is a sparse matrix."""
 
-    @property
-    def is_numbered(self) -> bool:
-        """Whether there are no names but 0, 1, 2..., which pandas gives to a bare array."""
-        return self.names is None or all(name == str(j) for j, name in enumerate(self.names))
-
 
 def open_source(X: Any) -> Source:
     if isinstance(X, np.ndarray):
         return _from_array(X)
     if is_instance(X, "pandas", "DataFrame"):
-        names = [str(name) for name in X.columns.tolist()]
-        return Source(len(X), len(names), lambda j: from_pandas(X.iloc[:, j]), names)
+        return _from_pandas(X)
     if is_instance(X, "polars", "LazyFrame"):
         X = X.collect()
     if is_instance(X, "polars", "DataFrame"):
@@ -54,6 +50,27 @@ def open_source(X: Any) -> Source:
     return _from_other(X)
 
 
+def _from_pandas(frame: Any) -> Source:
+    names = [str(name) for name in frame.columns.tolist()]
+    if _is_cheap_as_array(frame):
+        return _from_array(frame.to_numpy())._replace(names=names)
+    columns = [series for _, series in frame.items()]  # Several times quicker than iloc.
+    return Source(len(frame), len(names), lambda j: from_pandas(columns[j]), names)
+
+
+def _is_cheap_as_array(frame: Any) -> bool:
+    """Whether a frame is floats of one type, and either small or one block of memory already.
+
+    pandas takes over ten microseconds to hand out a column, which adds up for a wide frame.
+    """
+    dtypes = set(frame.dtypes.tolist())
+    if len(dtypes) != 1 or dtypes.pop() not in (np.float32, np.float64):
+        return False
+    if frame.size <= _SMALL_FRAME_CELLS:
+        return True
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+
+
 def _from_other(X: Any) -> Source:
     if isinstance(X, str | os.PathLike):
         raise TypeError(f"X is {quote(X)}, not a table. Read a file with tabwise.read_table first.")
@@ -63,6 +80,11 @@ def _from_other(X: Any) -> Source:
         return open_source(pl.DataFrame(X))
     if is_instance(X, "narwhals", "DataFrame", "LazyFrame"):
         return open_source(sys.modules["narwhals"].to_native(X))
+    if is_instance(X, "pandas", "Series") and X.index.inferred_type == "string":
+        raise ValueError(
+            "X is a pandas Series, which could be a row or a column. Reshape your data: "
+            "X.to_dict() for one row, X.to_frame() for one column."
+        )
     if not hasattr(X, "__array__"):
         raise TypeError(
             "X must be an array, a data frame, a sparse matrix, a list of rows or a dict of "
@@ -88,17 +110,18 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _from_array(array: np.ndarray) -> Source:
-    if not np.ma.is_masked(array) if array.dtype.names is None else False:
-        array = np.asarray(array)  # np.matrix, for one, has no 1-D columns.
     fields = array.dtype.names
     if fields is not None and array.ndim == 1:
         return _from_mapping({field: array[field] for field in fields})
+    if fields is not None or not np.ma.is_masked(array):
+        array = np.asarray(array)  # np.matrix, for one, has no 1-D columns.
     _check_shape(array.shape)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: X holds complex numbers.")
     block = None
     if array.dtype.kind in "fiu" and type(array) is np.ndarray:
-        array = block = native(array)
+        array = native(array)
+        block = None if array.dtype == np.uint64 else array  # Kernels do not read that dtype.
     n_rows, n_columns = array.shape
     return Source(n_rows, n_columns, lambda j: from_array(array[:, j]), block=block)
 

@@ -22,7 +22,7 @@ def checked_matrix(matrix: Any) -> Any:
     by_row = matrix.format == "csr"
     n_major, n_minor = matrix.shape if by_row else matrix.shape[::-1]
     n_stored = _check_compressed(matrix, n_major, n_minor)
-    parts = (_as_floats(matrix.data[:n_stored]), matrix.indices[:n_stored], matrix.indptr)
+    parts = (matrix.data[:n_stored], matrix.indices[:n_stored], matrix.indptr)
     # A new object, so that SciPy looks at the order of the indices and not at a stale flag.
     result = (sparse.csr_array if by_row else sparse.csc_array)(
         tuple(np.ascontiguousarray(native(part)) for part in parts), shape=matrix.shape
@@ -30,6 +30,7 @@ def checked_matrix(matrix: Any) -> Any:
     if not result.has_canonical_format:
         result = result.copy()
         result.sum_duplicates()
+    result.data = _as_floats(result.data)
     return result
 
 

@@ -1,5 +1,6 @@
 """Targets and weights, checked. A fault is reported with its row, counted from 0."""
 
+import math
 import numbers
 import warnings
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from tabwise.table.values import Time, is_missing, parse_number, plain, quote, t
 _MOST_FRACTIONAL_CLASSES = 20
 _ROWS_PER_FRACTIONAL_CLASS = 4
 _LONGEST_LABEL_BYTES = 2**16
+_FLOATS = (float, np.floating)
 
 
 class Labels:
@@ -47,7 +49,7 @@ class Labels:
         codes = column.spread(self.find(column.values), 0, np.int32)
         if len(codes) and codes.min() < 0:
             row = int(np.argmax(codes < 0))
-            label = column.values[int(np.argmax(column.slots == column.codes[row]))]
+            label = column.values[column.value_index(row)]
             raise ValueError(
                 f"{name} has the label {quote(label)} in row {row}, which is not among the "
                 f"classes of the training rows: {quote(self.classes.tolist())}."
@@ -132,7 +134,7 @@ def _read_labels(y: Any, n_rows: int | None, name: str) -> tuple[Coded, np.dtype
         dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
         column = _distinct(array)
     _check_length(len(column.codes), n_rows, name)
-    is_bad = [is_missing(v) or (isinstance(v, float) and np.isinf(v)) for v in column.values]
+    is_bad = [is_missing(v) or (isinstance(v, _FLOATS) and math.isinf(v)) for v in column.values]
     if any(is_bad) or column.codes.min(initial=0) < 0:
         row = int(np.argmax(column.spread(is_bad, True, bool)))
         raise ValueError(
@@ -148,13 +150,11 @@ def _read_labels(y: Any, n_rows: int | None, name: str) -> tuple[Coded, np.dtype
 
 def _read_text_series(y: Any) -> Coded | None:
     """Text and categories are numbered far faster by their own library than as Python objects."""
-    is_series = (
-        is_instance(y, "pandas", "Series", "Categorical")
-        or is_instance(y, "polars", "Series")
-        or is_instance(y, "pyarrow", "Array", "ChunkedArray")
-    )
-    type_name = str(y.type if is_instance(y, "pyarrow", "Array", "ChunkedArray") else "")
-    type_name = (type_name or str(y.dtype)).lower() if is_series else ""
+    type_name = ""
+    if is_instance(y, "pandas", "Series", "Categorical") or is_instance(y, "polars", "Series"):
+        type_name = str(y.dtype).lower()
+    elif is_instance(y, "pyarrow", "Array", "ChunkedArray"):
+        type_name = str(y.type)
     if not type_name.startswith(("str", "large_str", "categor", "enum", "dictionary")):
         return None
     try:
@@ -168,11 +168,6 @@ def _distinct(array: np.ndarray) -> Coded:
     kind = array.dtype.kind
     if kind in "OT":
         return factorize(array.astype(object, copy=False))
-    if kind == "f" and len(array) and -128 <= array.min() <= array.max() < 128:
-        small = array.astype(np.int8)  # Labels 0.0 and 1.0 are common, and need no sort.
-        if (small == array).all():
-            column = distinct_numbers(small)
-            return column._replace(values=[float(value) for value in column.values])
     column = distinct_numbers(array)
     return column._replace(values=list(np.unique(array))) if kind in "Mm" else column
 
@@ -198,7 +193,7 @@ def _check_classes(values: list[Any], n_rows: int) -> None:
         raise ValueError("y has 0 samples, while a minimum of 1 is required.")
     if len(values) > min(_MOST_FRACTIONAL_CLASSES, n_rows // _ROWS_PER_FRACTIONAL_CLASS):
         for value in values:
-            if isinstance(value, float | np.floating) and not value.is_integer():
+            if isinstance(value, _FLOATS) and not value.is_integer():
                 raise ValueError(
                     f"Unknown label type: continuous. y has {len(values):,} distinct numbers, "
                     f"such as {value}. Use a regressor to predict a quantity."
@@ -235,10 +230,10 @@ def as_array(values: Any, name: str = "y") -> np.ndarray:
         raise ValueError(f"{name} is a sparse matrix. Pass it as a dense array.")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data.astype(object))
-    if isinstance(values, list | tuple) and not (values and is_vector(values[0])):
+    is_flat = isinstance(values, list | tuple) and values and not is_vector(values[0])
+    if is_flat and len(set(map(type, values))) > 1:
         # NumPy would turn [1, "a"] into text, and ["a", nan] into ["a", "nan"].
-        if len(set(map(type, values))) > 1:
-            return np.fromiter(values, object, len(values))
+        return np.fromiter(values, object, len(values))
     try:
         array = np.asarray(values)
     except ValueError:

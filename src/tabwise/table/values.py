@@ -61,6 +61,8 @@ def plain(value: Any) -> Value:
     """The one form of a value, whichever library made it. Raises TypeError for a container."""
     if isinstance(value, str):
         return str.__str__(value) if value.strip() else None
+    if type(value) in (float, int, bool):
+        return value if value == value else None
     if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
