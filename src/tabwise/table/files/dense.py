@@ -1,0 +1,165 @@
+"""Typed columns from a raw table: all at once to train on, or in batches to predict.
+
+Reading everything as text first would be simplest, and slow. So a column whose first batch holds
+only plain numbers is handed to the parser as a number from then on. If a later batch proves that
+wrong, the column is fetched again as text at the end.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from tabwise.table.files import kinds, words
+from tabwise.table.files.columnar import ColumnarTable
+from tabwise.table.files.columns import ColumnReader, Request
+from tabwise.table.files.conventions import Conventions
+from tabwise.table.files.numbers import CODE
+from tabwise.table.files.raw import PLACE, NameIndex, RawTable, key
+
+_JUDGED = ("auto", "label")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A column for each request, and the line or row of the file that each row came from."""
+
+    columns: list[pl.Series]
+    places: pl.Series
+    readers: list[ColumnReader]
+
+    def is_padding(self, index: int) -> bool:
+        """Whether a column has no name and no values, as when every line ends in a separator."""
+        reader = self.readers[index]
+        return reader.request.position in reader.table.unnamed and not self.columns[index].count()
+
+
+class DenseFile:
+    def __init__(self, table: RawTable) -> None:
+        self._table = table
+        self.names, self.unit, self.is_typed = table.names, table.unit, table.is_typed
+        self.options, self.log, self.share_read = table.options, table.log, table.share_read
+        self.index = NameIndex(table.names)
+
+    def _readers(self, requests: Sequence[Request]) -> list[ColumnReader]:
+        conventions = Conventions(self._table)
+        return [ColumnReader(request, self._table, conventions) for request in requests]
+
+    def stream(self, requests: Sequence[Request], keep_empty_rows: bool) -> Iterator[Batch]:
+        """Read columns whose kinds are known, in bounded memory."""
+        readers = self._readers(requests)
+        for frame in self._table.batches({}, keep_empty_rows):
+            cells, places = frame.to_dict(), frame[PLACE]
+            columns = [r.read(cells[key(r.request.position)], places) for r in readers]
+            yield Batch(columns, places, readers)
+
+    def read(self, requests: Sequence[Request]) -> Batch:
+        readers = self._readers(requests)
+        if isinstance(self._table, ColumnarTable):
+            frame = self._table.whole(list({key(request.position): 0 for request in requests}))
+        else:
+            frame = _Gatherer(self._table, readers).gather()
+        by_key, places = frame.to_dict(), frame[PLACE]
+        del frame
+        columns = [by_key[key(request.position)] for request in requests]
+        del by_key
+        for reader, cells in zip(readers, columns, strict=True):
+            if reader.kind in _JUDGED:
+                reader.kind = self._judge(reader, cells, places)
+        # Categories go last: by then the other columns have shown how the file spells missing.
+        for index in sorted(range(len(readers)), key=lambda i: readers[i].kind == "category"):
+            columns[index] = _finish(readers[index], columns[index], places)
+        return Batch(columns, places, readers)
+
+    def _judge(self, reader: ColumnReader, cells: pl.Series, places: pl.Series) -> str:
+        if self.is_typed:
+            return "text"
+        return kinds.judge(reader, cells, places) if cells.dtype == pl.String else "number"
+
+
+def _finish(reader: ColumnReader, cells: pl.Series, places: pl.Series) -> pl.Series:
+    values = reader.read(cells, places)
+    if reader.kind == "category" and reader.request.kind in _JUDGED:
+        if reader.request.kind == "label":
+            values = kinds.unify_truths(values)
+        kinds.warn_of_twins(reader, values)
+    # An estimator would take plain text such as "1.5" for a number again.
+    is_declared = reader.request.kind == "category" and reader.request.levels is None
+    return values.cast(pl.Categorical) if is_declared else values
+
+
+class _Gatherer:
+    """Collects a whole table, with its columns of plain numbers converted batch by batch."""
+
+    def __init__(self, table: RawTable, readers: list[ColumnReader]) -> None:
+        self._table = table
+        self._keys = list({key(reader.request.position): 0 for reader in readers})
+        as_text = {key(r.request.position) for r in readers if r.kind not in (*_JUDGED, "number")}
+        self._plain = {key(reader.request.position): reader for reader in readers}
+        # A declared word can be a number, such as -999, which the parser would let through.
+        if any(character.isdigit() for word in table.options.missing for character in word):
+            as_text = set(self._keys)
+        for column in as_text:
+            del self._plain[column]
+        self._hints: dict[str, pl.DataType] = {}
+        self._to_fetch_again: list[str] = []
+
+    def gather(self) -> pl.DataFrame:
+        frames: list[pl.DataFrame] = []
+        for frame in self._table.batches(self._hints, keep_empty_rows=False):
+            columns = frame.to_dict()
+            columns.update(self._convert(columns, is_first=not frames))
+            frames.append(pl.DataFrame([columns[column] for column in [*self._keys, PLACE]]))
+        if not self._to_fetch_again:
+            return _without_nan(pl.concat(frames, how="vertical_relaxed"))
+        whole = pl.concat([f.drop(self._to_fetch_again) for f in frames], how="vertical_relaxed")
+        again = self._table.batches({}, keep_empty_rows=False)
+        text = pl.concat(frame.select(*self._to_fetch_again, PLACE) for frame in again)
+        # The two passes can differ by an empty row, so they are matched by place.
+        return _without_nan(whole.join(text, on=PLACE, how="left", maintain_order="left"))
+
+    def _convert(self, columns: dict[str, pl.Series], is_first: bool) -> dict[str, pl.Series]:
+        text = pl.DataFrame([columns[k] for k in self._plain if columns[k].dtype == pl.String])
+        if not text.width:
+            return {}
+        floats = text.cast(pl.Float64, strict=False)
+        integers = text.cast(pl.Int64, strict=False)
+        converted = {}
+        for cells, as_floats, as_integers in zip(text, floats, integers, strict=True):
+            column = cells.name
+            is_whole = as_integers.null_count() == as_floats.null_count()
+            values = as_integers if is_whole else as_floats
+            if not self._is_plain(self._plain[column], cells, values, is_first):
+                del self._plain[column]
+                self._hints.pop(column, None)
+                self._to_fetch_again += [] if is_first else [column]
+                continue
+            converted[column] = values
+            if values.null_count() > cells.null_count():
+                # The parser would refuse the words for missing, and with them the whole block.
+                self._hints[column] = pl.String()
+            elif self._hints.get(column, pl.Int64) == pl.Int64:
+                self._hints[column] = values.dtype
+        return converted
+
+    def _is_plain(
+        self, reader: ColumnReader, cells: pl.Series, values: pl.Series, is_first: bool
+    ) -> bool:
+        if is_first and not values.count():
+            return False
+        if values.null_count() > cells.null_count():
+            unread = words.tidy(cells.filter(values.is_null()).unique().drop_nulls())
+            if not reader.is_missing(unread).all():
+                return False
+            reader.note_missing_words(unread)
+        if not values.dtype.is_float():
+            return reader.kind == "number" or not cells.str.contains(CODE).any()
+        was_proven = self._hints.get(cells.name) == pl.Float64
+        has_long_codes = values.abs().max() >= 1e19 and kinds.are_codes(cells)  # type: ignore[operator]
+        return was_proven or not (has_long_codes or reader.points_are_in_doubt(cells))
+
+
+def _without_nan(frame: pl.DataFrame) -> pl.DataFrame:
+    has_nan = frame.select(pl.col(pl.Float64).is_nan().any())
+    columns = [column.name for column in has_nan if column[0]]
+    return frame.with_columns(pl.col(columns).fill_nan(None)) if columns else frame

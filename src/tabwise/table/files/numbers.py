@@ -1,0 +1,111 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (7), 7-, 25%, 3 kg."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+# Lookalikes from word processors and East Asian keyboards, and their ASCII forms.
+_LOOKALIKES = {
+    **{chr(0xFF10 + digit): str(digit) for digit in range(10)},
+    **dict.fromkeys("\u2212\u2013\u2010\u2011\uff0d", "-"),
+    **{"\uff0e": ".", "\uff0c": ",", "\uff0b": "+", "\uff05": "%", "\u2019": "'"},
+}
+_CURRENCY = (
+    r"[A-Z]{0,2}\$|\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|円|元"
+)
+# A fixed list, because any other suffix may be a multiplier (12k) or part of a code (12b).
+_UNITS = (
+    "kg|mg|g|lbs?|oz|km|cm|mm|m|mi|ft|in|m2|m²|sqft|ml|l|L|km/h|mph|kWh|kW|°[CF]?|"
+    "ms|s|sec|min|h|hrs?|hours?|days?|weeks?|months?|years?|yrs?"
+)
+_WRITTEN = (
+    rf"^(?<open>\()?(?<sign>[-+])? ?(?<before>{_CURRENCY}|%)? ?(?<inner>[-+(])?"
+    r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)"
+    rf" ?(?<after>%|{_CURRENCY}|{_UNITS})?(?<end>[-)])?$"
+)
+
+
+def _valid(mark: str, groups: str) -> str:
+    """Digits in threes, or in the Indian way (12,34,567), or not grouped at all."""
+    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}([{groups}][0-9]{{2}})*([{groups}][0-9]{{3}})+"
+    return rf"^({whole})([{mark}][0-9]*)?([eE][-+]?[0-9]+)?$"
+
+
+_VALID = {"point": _valid(".", ",' "), "comma": _valid(",", ".' ")}
+_GROUPS = {"point": "[,' ]", "comma": "[.' ]"}
+# 1.234 is also how much of Europe writes 1234.
+MAY_BE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+# Codes, such as postcodes: they have a leading zero, or more digits than a 64-bit integer.
+CODE = r"^(0[0-9]+|[0-9]{20,})$"
+
+
+@dataclass(frozen=True)
+class WrittenNumbers:
+    """Tidy cells taken apart. `digits` is null where a cell is no number at all."""
+
+    digits: pl.Series
+    is_negative: pl.Series
+    units: pl.Series
+    fits: dict[str, pl.Series]
+
+    @classmethod
+    def split(cls, cells: pl.Series) -> "WrittenNumbers":
+        parts = cells.str.replace_many(_LOOKALIKES).str.extract_groups(_WRITTEN).struct.unnest()
+        signs = pl.concat_str("open", "sign", "inner", pl.lit("1"), "end", ignore_nulls=True)
+        is_sound = signs.is_in(["1", "+1", "-1", "1-", "(1)"]) & (
+            pl.col("before").is_null() | pl.col("after").is_null()
+        )
+        digits, is_negative, units = parts.select(
+            pl.when(is_sound).then("digits"),
+            is_negative=signs.is_in(["-1", "1-", "(1)"]),
+            units=pl.coalesce("before", "after"),
+        )
+        fits = {mark: digits.str.contains(valid).fill_null(False) for mark, valid in _VALID.items()}
+        return cls(digits, is_negative, units, fits)
+
+    @property
+    def is_number(self) -> pl.Series:
+        return self.fits["point"] | self.fits["comma"]
+
+    @property
+    def is_ambiguous(self) -> pl.Series:
+        return self.fits["point"] & self.fits["comma"] & self.digits.str.contains("[.,]")
+
+    def proven_mark(self) -> str | None:
+        """The decimal mark that most of the unambiguous cells have."""
+        lead = int(self.fits["point"].sum()) - int(self.fits["comma"].sum())
+        if lead:
+            return "point" if lead > 0 else "comma"
+        # The countries that put these signs first all write a decimal point.
+        return "point" if self.units.is_in(["$", "£", "¥", "₹"]).any() else None
+
+    def usual_unit(self) -> str | None:
+        """The commonest unit, with "days" and "day" counted as one."""
+        units = self._singular_units().filter(self.is_number).drop_nulls()
+        return units.mode().sort()[0] if len(units) else None
+
+    def _singular_units(self) -> pl.Series:
+        return self.units.str.replace(r"^(\w{2,})s$", "$1")
+
+    def values(self, mark: str) -> pl.Series:
+        """The numbers, with null for a cell that breaks the convention or has another unit."""
+        text = self.digits.str.replace_all(_GROUPS[mark], "").str.replace(",", ".", literal=True)
+        is_sound, unit = self.fits[mark], self.usual_unit()
+        if unit is not None:
+            is_sound &= (self._singular_units() == unit).fill_null(True)
+        # "12m" among bare numbers is more likely millions than metres.
+        if unit and re.fullmatch(_UNITS, unit) and 2 * self.units.count() < self.digits.count():
+            is_sound = self.fits[mark] & self.units.is_null()
+        if unit == "%":
+            # Moving the point in the text gives exactly the float that 0.123 would have given.
+            text = (text + "e-2").zip_with(self.units.is_not_null(), text)
+        text = ("-" + text).zip_with(self.is_negative, text)
+        return cast_plain(text.set(~is_sound, None))
+
+
+def cast_plain(cells: pl.Series) -> pl.Series:
+    """Integers if all the numbers are written as such, else floats. Other cells become null."""
+    floats = cells.cast(pl.Float64, strict=False)
+    integers = cells.cast(pl.Int64, strict=False)
+    return integers if integers.null_count() == floats.null_count() else floats
