@@ -1,0 +1,101 @@
+"""The boosting loop's state: binned rows, their scores, and the trees so far."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tabwise.boost.assembly import GrownTree, empty_forest, extend
+from tabwise.boost.bins import learn_bins
+from tabwise.boost.dataset import Dataset
+from tabwise.boost.fitter import TreeFitter
+from tabwise.boost.layout import build_layout
+from tabwise.boost.leaves import ScoreUpdate, add_values
+from tabwise.boost.losses import Loss
+from tabwise.boost.partition import make_partition, route
+from tabwise.boost.settings import Settings
+from tabwise.boost.store import Bundling, build_store
+from tabwise.boost.timing import Stopwatch
+from tabwise.forest.forest import Forest
+from tabwise.forest.predict import predict_raw
+from tabwise.jit import Team
+from tabwise.table import SparseTable, Table
+
+
+class Booster:
+    """Adds a round at a time to a forest, and keeps the scores of its tables up to date.
+
+    Scores are by (output, row). Those of the training rows include their offset.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        watched: Sequence[Table | SparseTable],
+        n_levels: np.ndarray,
+        loss: Loss,
+        settings: Settings,
+        team: Team,
+        stopwatch: Stopwatch,
+        start: Forest | None = None,
+    ) -> None:
+        self._team, self._stopwatch = team, stopwatch
+        self._forest = start or empty_forest(len(n_levels), loss.start(data), loss.n_outputs)
+        self._new_trees: list[GrownTree] = []
+        self.n_rounds = self._forest.n_rounds
+        stopwatch.lap("reading")
+
+        table = data.table
+        if isinstance(table, SparseTable):
+            table = SparseTable(table.matrix.tocsc())  # Once, for both of the next steps.
+        self._bins = bins = learn_bins(table, n_levels, settings.cut_rule, team.size)
+        store = build_store(table, bins, settings.bundling, team)
+        del table
+        layout = build_layout(store, team)
+        stopwatch.lap("binning")
+
+        self.scores = self._predict(data.table)
+        if data.offset is not None:
+            self.scores += data.offset.T
+        most_leaves = max(1, data.n_rows // settings.cut_rule.min_leaf)
+        shape = replace(settings.shape, max_leaves=min(settings.shape.max_leaves, most_leaves))
+        derivatives = loss.bind(data, self.scores, team)
+        self._fitter = TreeFitter(
+            layout, bins, loss, derivatives, replace(settings, shape=shape), team, stopwatch
+        )
+        self.watched_scores = [self._predict(table) for table in watched]
+        self._watched = [
+            make_partition(build_store(table, bins, Bundling(), team), self._fitter.tree, team.size)
+            for table in watched
+        ]
+        self._update = ScoreUpdate()
+        stopwatch.lap("setting up")
+
+    def add_round(self) -> None:
+        self._fitter.start_round(self.n_rounds)
+        for output in range(self._forest.trees_per_round):
+            tree = self._fitter.fit(self.n_rounds, output)
+            self._new_trees.append(tree)
+            self._add(tree, self._fitter.leaf_of_row, self.scores)
+            self._stopwatch.lap("leaves")
+            for partition, scores in zip(self._watched, self.watched_scores, strict=True):
+                route(partition, self._team)
+                self._add(tree, partition.leaf_of_row, scores)
+                self._stopwatch.lap("validation")
+        self.n_rounds += 1
+
+    def forest(self) -> Forest:
+        self._forest = extend(self._forest, self._new_trees, self._bins)
+        self._new_trees = []
+        return self._forest
+
+    def _add(self, tree: GrownTree, leaf_of_row: np.ndarray, scores: np.ndarray) -> None:
+        update = self._update
+        update.leaf_of_row, update.values = leaf_of_row, tree.values[:, 0]
+        update.scores = scores[tree.output]
+        self._team.run(add_values, update)
+
+    def _predict(self, table: Table | SparseTable) -> np.ndarray:
+        if self._forest.n_trees == 0:
+            return np.repeat(self._forest.base_score[:, None], table.n_rows, axis=1)
+        return np.ascontiguousarray(predict_raw(self._forest, table, self._team.size).T)

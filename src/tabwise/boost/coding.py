@@ -1,0 +1,182 @@
+"""Turn a table's values into the codes of `tabwise.boost.bins`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tabwise.boost.bins import Bins, starts
+from tabwise.jit import Struct, Team, Worker, helper, kernel, share
+from tabwise.jit.columns import Columns, describe_columns, read_value
+from tabwise.jit.struct import Bytes, Bytes2, Doubles2, Ints, Ints2, Longs, Longs2
+from tabwise.table import MISSING
+
+_BLOCK = 256  # Rows coded at a time: their values, positions and cache lines all stay in L1.
+_CELLS_PER_BATCH = 8_000_000  # Bounds the int32 codes held while columns are turned into lists.
+
+
+@dataclass(frozen=True)
+class CodeLists:
+    """For each feature, its rows whose code is not 0, in ascending order, and those codes."""
+
+    start: np.ndarray
+    rows: np.ndarray
+    codes: np.ndarray
+
+    def of(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(self.start[feature], self.start[feature + 1])
+        return self.rows[span], self.codes[span]
+
+
+class _DenseCoding(Struct):
+    bins: Bins
+    columns: Columns
+    features: Longs
+    n_rows: int
+    byte_codes: Bytes2  # One of these two is filled: whichever is not empty.
+    int_codes: Ints2
+    has_missing: Bytes
+    values: Doubles2  # Scratch, by thread.
+    positions: Longs2
+
+
+class DenseCoder:
+    """Codes the columns of one dense table, and notes which of them have missing values."""
+
+    def __init__(self, bins: Bins, columns: np.ndarray, n_rows: int, team: Team) -> None:
+        self.has_missing = np.zeros(len(columns), np.uint8)
+        self._bins, self._columns, self._n_rows, self._team = bins, columns, n_rows, team
+
+    def fill(self, features: np.ndarray, codes: np.ndarray) -> None:
+        """Write the codes of ``features`` into the rows of ``codes``, of uint8 or int32."""
+        state = _DenseCoding(
+            bins=self._bins,
+            columns=self._columns,
+            features=features,
+            n_rows=self._n_rows,
+            has_missing=self.has_missing,
+            values=np.empty((self._team.size, _BLOCK)),
+            positions=np.empty((self._team.size, _BLOCK), np.int64),
+        )
+        setattr(state, "byte_codes" if codes.dtype == np.uint8 else "int_codes", codes)
+        self._team.run(_code_dense, state)
+
+    def lists(self, features: np.ndarray) -> CodeLists:
+        """List the codes of the ascending ``features``. Every other feature's list is empty."""
+        counts = np.zeros(len(self._columns), np.int64)
+        rows, codes = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
+        batch_size = max(1, _CELLS_PER_BATCH // self._n_rows)
+        buffer = np.empty((min(batch_size, len(features)), self._n_rows), np.int32)
+        for start in range(0, len(features), batch_size):
+            batch = features[start : start + batch_size]
+            self.fill(batch, buffer)
+            for feature, column in zip(batch, buffer, strict=False):
+                found = np.flatnonzero(column != 0)
+                rows.append(found.astype(np.int32))
+                codes.append(column[found])
+                counts[feature] = len(found)
+        return CodeLists(starts(counts), np.concatenate(rows), np.concatenate(codes))
+
+
+@kernel
+def _code_dense(state: _DenseCoding, worker: Worker) -> None:
+    first_row, last_row = share(state.n_rows, worker)
+    for start in range(first_row, last_row, _BLOCK):
+        n_rows = min(_BLOCK, last_row - start)
+        values = state.values[worker.index][:n_rows]
+        codes = state.positions[worker.index][:n_rows]
+        for j in range(len(state.features)):
+            feature = state.features[j]
+            column = state.columns[feature]
+            for i in range(n_rows):
+                values[i] = read_value(column, start + i)
+            if _code_values(state.bins, feature, values, codes):
+                state.has_missing[feature] = 1
+            if len(state.byte_codes):
+                as_bytes = state.byte_codes[j][start:]
+                for i in range(n_rows):
+                    as_bytes[i] = codes[i]
+            else:
+                as_ints = state.int_codes[j][start:]
+                for i in range(n_rows):
+                    as_ints[i] = codes[i]
+
+
+@helper
+def _code_values(bins: Bins, feature: int, values: np.ndarray, codes: np.ndarray) -> int:
+    """Write the code of each value, and return how many are missing."""
+    n_bins, n_low, n_missing = bins.n_bins[feature], bins.n_low[feature], 0
+    if bins.is_categorical[feature]:
+        level_code = bins.level_code[bins.level_start[feature] :]
+        for i in range(len(values)):
+            level = int(values[i])
+            n_missing += level == MISSING
+            codes[i] = level_code[level] if level >= 0 else n_bins * (level == MISSING)
+        return n_missing
+
+    # A binary search for all values in step: no branch to mispredict, and no load waits on another.
+    edges = bins.edges[bins.edge_start[feature] :]
+    for i in range(len(values)):
+        codes[i] = 0
+    n_candidates = n_bins
+    while n_candidates > 1:
+        half = n_candidates >> 1
+        for i in range(len(values)):
+            codes[i] += half * (edges[codes[i] + half - 1] < values[i])
+        n_candidates -= half
+    for i in range(len(values)):
+        found, is_missing = codes[i], values[i] != values[i]
+        code = (found < n_low) * (found + 1) + (found > n_low) * (n_low + n_bins - found)
+        codes[i] = n_bins if is_missing else code
+        n_missing += is_missing
+    return n_missing
+
+
+class _SparseCoding(Struct):
+    bins: Bins
+    data: Columns
+    start: Longs
+    codes: Ints
+    counts: Longs
+    has_missing: Bytes
+    values: Doubles2
+    positions: Longs2
+
+
+def code_sparse(bins: Bins, matrix: Any, team: Team) -> tuple[CodeLists, np.ndarray]:
+    """List every feature of a CSC matrix, and say which have missing values."""
+    state = _SparseCoding(
+        bins=bins,
+        data=describe_columns([matrix.data]),
+        start=matrix.indptr.astype(np.int64),
+        codes=np.zeros(matrix.nnz, np.int32),
+        counts=np.zeros(matrix.shape[1], np.int64),
+        has_missing=np.zeros(matrix.shape[1], np.uint8),
+        values=np.empty((team.size, _BLOCK)),
+        positions=np.empty((team.size, _BLOCK), np.int64),
+    )
+    team.run(_code_sparse, state)
+    rows, codes = np.ascontiguousarray(matrix.indices[: matrix.nnz], np.int32), state.codes
+    if state.counts.sum() < matrix.nnz:
+        kept = codes != 0
+        rows, codes = rows[kept], codes[kept]
+    return CodeLists(starts(state.counts), rows, codes), state.has_missing
+
+
+@kernel
+def _code_sparse(state: _SparseCoding, worker: Worker) -> None:
+    first, last = share(len(state.codes), worker)
+    for feature in range(len(state.counts)):
+        if not (first <= state.start[feature] < last and state.bins.is_used[feature]):
+            continue
+        stop = state.start[feature + 1]
+        for start in range(state.start[feature], stop, _BLOCK):
+            values = state.values[worker.index][: stop - start]
+            codes = state.positions[worker.index]
+            for i in range(len(values)):
+                values[i] = read_value(state.data[0], start + i)
+            if _code_values(state.bins, feature, values, codes):
+                state.has_missing[feature] = 1
+            for i in range(len(values)):
+                state.codes[start + i] = codes[i]
+                state.counts[feature] += codes[i] != 0

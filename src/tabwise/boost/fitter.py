@@ -1,0 +1,176 @@
+"""Fit one tree to one output's gradients: choose units, grow, and set the leaves' values."""
+
+import numpy as np
+
+from tabwise.boost.assembly import GrownTree, far_side_is_left
+from tabwise.boost.bins import MIN_LEVEL_ROWS, Bins
+from tabwise.boost.constraints import enforce_monotone
+from tabwise.boost.fixed_point import FixedPoint, choose_unit
+from tabwise.boost.grower import Grower
+from tabwise.boost.growth import COUNT
+from tabwise.boost.layout import SlotLayout
+from tabwise.boost.leaf_quantiles import LeafQuantiles
+from tabwise.boost.leaves import LeafSums
+from tabwise.boost.losses import Derivatives, Loss
+from tabwise.boost.partition import note_leaves, route
+from tabwise.boost.randomness import generator, spread_sample, stream_key
+from tabwise.boost.sampling import Sampler
+from tabwise.boost.settings import Settings
+from tabwise.boost.timing import Stopwatch
+from tabwise.boost.tree import MAX_FAR_LEVELS
+from tabwise.jit import Team
+
+_PROBE_ROWS = 256  # Enough to tell a typical gradient's order of magnitude.
+_LIGHT_QUANTILE = 0.1
+# LightGBM's guards against fitting noise with many levels: the rows' worth of Hessian added to a
+# level's mean and to each side, and the rows between two tried splits (fewer in a small table).
+_LEVEL_SMOOTHING, _LEVEL_L2, _GROUP_ROWS, _GROUP_SHARE = 10.0, 10.0, 100, 0.05
+_NO_LEVELS = np.zeros(0, np.int32)
+
+
+class TreeFitter:
+    """After each `fit`, ``tree`` and ``leaf_of_row`` describe the new tree and all training rows."""
+
+    def __init__(
+        self,
+        layout: SlotLayout,
+        bins: Bins,
+        loss: Loss,
+        derivatives: Derivatives,
+        settings: Settings,
+        team: Team,
+        stopwatch: Stopwatch,
+    ) -> None:
+        self._bins, self._loss, self._derivatives = bins, loss, derivatives
+        self._settings, self._team, self._stopwatch = settings, team, stopwatch
+        self._grower = Grower(layout, settings.shape, team)
+        self._growth = growth = self._grower.state
+        self.tree, self.leaf_of_row = growth.tree, growth.partition.leaf_of_row
+        self._fixed_point = FixedPoint(growth, team)
+        self._leaf_sums = LeafSums(self.leaf_of_row, settings.shape.max_leaves, team)
+        if loss.levels is not None:
+            self._leaf_quantiles = LeafQuantiles(growth.partition, loss.huber_delta, team)
+        self._sampler = None
+        if settings.sampling is not None:
+            state = derivatives.state
+            self._sampler = Sampler(settings.sampling, state.gradients, state.hessians, team)
+            self._fixed_point.keep_only(self._sampler.kept)
+            growth.partition.skipped = self._sampler.kept
+
+        self._n_rows = n_rows = layout.store.n_rows
+        self._usable = np.flatnonzero(bins.is_used)
+        self._probe = spread_sample(n_rows, _PROBE_ROWS)
+        weights = getattr(derivatives.state, "weights", None)
+        self._mean_weight = 1.0 if weights is None else float(weights.mean(dtype=np.float64))
+        self._light_weight = (
+            1.0 if weights is None else float(np.quantile(weights, _LIGHT_QUANTILE, method="lower"))
+        )
+        limits, min_rows = growth.limits, settings.cut_rule.min_leaf
+        limits.min_rows, limits.min_level_rows = min_rows, min(MIN_LEVEL_ROWS, min_rows)
+        limits.min_group_rows = min(_GROUP_ROWS, _GROUP_SHARE * n_rows)
+
+    def start_round(self, number: int) -> None:
+        """Compute the gradients of all outputs, and draw the round's rows."""
+        self._derivatives.update()
+        self._stopwatch.lap("gradients")
+        if self._sampler is not None:
+            self._sampler.draw(stream_key(self._settings.seed, "rows", number))
+            self._stopwatch.lap("sampling")
+
+    def fit(self, number: int, output: int) -> GrownTree:
+        settings, growth, state = self._settings, self._growth, self._derivatives.state
+        gradients, hessians = state.gradients[output], state.hessians[output]
+        largest = self._fixed_point.measure(gradients, hessians)
+        if not np.isfinite(largest[0] + largest[1]):
+            raise FloatingPointError(
+                f"The fit diverged in round {number + 1}: lower learning_rate."
+            )
+        units = self._unit(gradients, largest[0]), self._unit(hessians, largest[1])
+        self._fixed_point.round(
+            largest, units, stream_key(settings.seed, "rounding", number, output)
+        )
+        gain_scale = self._set_limits(output, units)
+        if settings.colsample_bytree < 1:
+            self._draw_features(number, output)
+        self._stopwatch.lap("rounding")
+        self._grower.grow()
+        self._stopwatch.lap("growing")
+
+        splits = self.tree.splits[: self.tree.n_splits].copy()
+        splits["gain"] *= gain_scale
+        counts = growth.totals[: len(splits) + 1, COUNT].astype(np.int64)
+        self._team.run(note_leaves, growth.partition)
+        if self._loss.levels is None:
+            values = self._newton_steps(output, largest, len(counts))
+        else:  # This loss's Hessians are the rows' weights.
+            targets = state.targets[output % len(state.targets)]
+            level = self._loss.levels[output]
+            values = self._leaf_quantiles(targets, state.scores[output], hessians, level, counts)
+        values = self._finish(values, splits, counts)
+        if self._sampler is not None:
+            route(growth.partition, self._team)
+        levels = _NO_LEVELS
+        if growth.levels_step:
+            is_listed = np.arange(MAX_FAR_LEVELS) < splits["n_levels"][:, None]
+            levels = self.tree.levels[: len(splits)][is_listed]
+        return GrownTree(splits, levels, values[:, None], counts, output)
+
+    def _unit(self, values: np.ndarray, largest: float) -> float:
+        if self._loss.has_bounded_gradients:
+            # A small gradient then belongs to a row that is well fitted, and only weights matter.
+            typical = largest * self._light_weight
+        else:
+            sizes = np.abs(values.take(self._probe))
+            sizes.sort()
+            n_zeros = len(sizes) - np.count_nonzero(sizes)
+            typical = float(sizes[(n_zeros + len(sizes) - 1) // 2])
+        return choose_unit(largest, typical, self._n_rows)
+
+    def _set_limits(self, output: int, units: tuple[float, float]) -> float:
+        """Express the limits in this tree's units. Return the user's gain for one unit of gain."""
+        settings, limits = self._settings, self._growth.limits
+        hessian = float(self._derivatives.hessian_scale[output]) * units[1]
+        step = float(self._derivatives.step_scale[output]) * units[0] / units[1]
+        limits.min_hessian = max(settings.min_child_weight / hessian, 1.0)
+        limits.l2 = settings.reg_lambda / hessian
+        limits.l1 = settings.reg_alpha / hessian / step
+        limits.min_gain = settings.min_split_gain / hessian / step / step
+        limits.level_smoothing = _LEVEL_SMOOTHING * self._mean_weight / units[1]
+        limits.level_l2 = _LEVEL_L2 * self._mean_weight / units[1]
+        return min(hessian * step * step, 1e250)
+
+    def _draw_features(self, number: int, output: int) -> None:
+        settings, usable = self._settings, self._usable
+        n_chosen = max(1, round(settings.colsample_bytree * len(usable)))
+        chosen = np.zeros(len(self._bins.is_used), bool)
+        rng = generator(settings.seed, "features", number, output)
+        chosen[rng.permutation(usable)[:n_chosen]] = True
+        self._grower.use_features(chosen)
+
+    def _newton_steps(self, output: int, largest: tuple[float, float], n_leaves: int) -> np.ndarray:
+        settings, derivatives = self._settings, self._derivatives
+        gradients, hessians = derivatives.state.gradients, derivatives.state.hessians
+        gradient, hessian = self._leaf_sums(gradients[output], hessians[output], largest, n_leaves)
+        hessian_scale, step_scale = (
+            derivatives.hessian_scale[output],
+            derivatives.step_scale[output],
+        )
+        if settings.reg_alpha:
+            l1 = settings.reg_alpha / hessian_scale / step_scale
+            gradient -= np.clip(gradient, -l1, l1)
+        hessian += settings.reg_lambda / hessian_scale
+        hessian[hessian == 0] = np.inf
+        return gradient / hessian * -step_scale
+
+    def _finish(self, values: np.ndarray, splits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        settings = self._settings
+        if settings.max_delta_step:
+            values.clip(-settings.max_delta_step, settings.max_delta_step, out=values)
+        if settings.shape.monotone is not None and len(splits):
+            sign = np.where(far_side_is_left(splits, self._bins), -1, 1) * (splits["last_code"] > 0)
+            enforce_monotone(
+                splits, sign * settings.shape.monotone[splits["feature"]], values, counts
+            )
+        if self._sampler is not None and not len(splits):
+            values[:], counts[:] = 0.0, self._n_rows  # It would only add the sample's noise.
+        return values * settings.learning_rate

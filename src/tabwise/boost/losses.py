@@ -1,0 +1,334 @@
+"""The losses: each one's domain, start value, scaling and default metric.
+
+Kernels see gradients in float32, scaled to about 1. Scores, parameters and metrics stay in the
+user's units and in float64, and `Derivatives` says how to convert.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tabwise.boost import gradients as kernels
+from tabwise.boost.dataset import Dataset
+from tabwise.boost.gradients import Gradients
+from tabwise.boost.partition import BLOCK
+from tabwise.boost.ranking import lambda_gradients, make_ranking
+from tabwise.jit import Kernel, Team
+from tabwise.metrics import Metric, get_metric
+
+_RAREST = 1e-15  # The start probability of a class that has no weight.
+_HIGHEST_GRADE = 63  # A gain is 2**grade - 1, and lower grades would vanish beside a larger one.
+
+
+@dataclass
+class Derivatives:
+    """Gradients by (output, row) in ``state``. In the user's units, a Hessian is ``hessian_scale``
+    times the stored one, and a Newton step ``step_scale`` times the stored ratio."""
+
+    state: Gradients
+    update: Callable[[], None]
+    hessian_scale: np.ndarray
+    step_scale: np.ndarray
+
+
+class Loss:
+    """The base of all losses."""
+
+    name: str
+    kernel: Kernel
+    link = "identity"
+    task = "regression"
+    has_bounded_gradients = False
+    # For a loss whose leaves hold quantiles of their residuals: the level of each output.
+    levels: np.ndarray | None = None
+    huber_delta = 0.0
+
+    def __init__(self, n_outputs: int) -> None:
+        self.n_outputs = n_outputs
+
+    def check(self, y: np.ndarray, name: str) -> None:
+        """Refuse a target outside the loss's domain."""
+
+    def start(self, data: Dataset) -> np.ndarray:
+        """The best constant score of each output."""
+        return np.zeros(self.n_outputs)
+
+    def metric(self) -> Metric:
+        return get_metric("rmse" if self.task == "regression" else "log_loss", self.task)
+
+    def bind(self, data: Dataset, scores: np.ndarray, team: Team) -> Derivatives:
+        """Prepare to differentiate at ``scores``, which the caller goes on changing in place."""
+        state = Gradients(
+            scores=scores,
+            per_target=np.ones(self.n_outputs),
+            parameters=np.zeros(self.n_outputs),
+            gradients=np.empty(scores.shape, np.float32),
+            hessians=np.empty(scores.shape, np.float32),
+            workspace=np.empty((team.size, 2 * BLOCK)),
+        )
+        heaviest = 1.0
+        if data.weights is not None:
+            heaviest = data.weights.max()
+            state.weights = (data.weights / heaviest).astype(np.float32)
+        bound = Derivatives(
+            state,
+            lambda: team.run(self.kernel, state),
+            np.full(self.n_outputs, heaviest),
+            np.ones(self.n_outputs),
+        )
+        self._prepare(bound, data, team)
+        return bound
+
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        bound.state.targets = np.ascontiguousarray(data.y.reshape(len(data.y), -1).T, np.float64)
+
+    def _require(self, is_valid: np.ndarray, y: np.ndarray, name: str, wanted: str) -> None:
+        if not is_valid.all():
+            place = tuple(np.argwhere(~is_valid)[0])
+            raise ValueError(
+                f"{name} is {y[place]:g} in row {place[0]}, but the {self.name} loss needs {wanted}."
+            )
+
+
+def mean(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Of each column. It cannot overflow, and is exact for a constant."""
+    low, high = values.min(axis=0), values.max(axis=0)
+    size = np.maximum(np.maximum(-low, high), np.finfo(float).tiny)
+    shares = None if weights is None else weights / weights.max()
+    return np.clip(np.average(values / size, axis=0, weights=shares) * size, low, high)
+
+
+def _residuals(data: Dataset) -> np.ndarray:
+    return data.y if data.offset is None else data.y - data.offset
+
+
+def _quantile(values: np.ndarray, level: float, weights: np.ndarray | None) -> np.ndarray:
+    return np.quantile(values, level, axis=0, weights=weights, method="inverted_cdf")
+
+
+def _mean_metric(name: str, loss: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metric:
+    def score(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None) -> float:
+        by_row = loss(y.reshape(len(y), -1), prediction.reshape(len(y), -1)).mean(axis=1)
+        return float(np.average(by_row, weights=weights))
+
+    return Metric(name, score)
+
+
+class SquaredError(Loss):
+    name, kernel = "squared_error", kernels.huber_gradients
+
+    def start(self, data: Dataset) -> np.ndarray:
+        return mean(_residuals(data), data.weights)
+
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        super()._prepare(bound, data, team)
+        delta, residuals = self.huber_delta or np.inf, _residuals(data)
+        # Not a power of two: a target in other units must round to the very same gradients.
+        reach = np.minimum(residuals.max(axis=0) / 2 - residuals.min(axis=0) / 2, delta)
+        bound.step_scale = np.where(reach > 1e-300, reach, 1.0)
+        bound.state.per_target = 1 / bound.step_scale
+        bound.state.parameters[:] = delta
+
+
+class Huber(SquaredError):
+    name = "huber"
+
+    def __init__(self, n_outputs: int, delta: float) -> None:
+        super().__init__(n_outputs)
+        self.huber_delta, self.levels = delta, np.full(n_outputs, 0.5)
+
+    def start(self, data: Dataset) -> np.ndarray:
+        return _quantile(_residuals(data), 0.5, data.weights)
+
+    def metric(self) -> Metric:
+        def loss(y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+            error = np.abs(y - prediction)
+            inner = np.minimum(error, self.huber_delta)
+            return inner * (error - inner / 2)
+
+        return _mean_metric("huber", loss)
+
+
+class AbsoluteError(Loss):
+    name, kernel, has_bounded_gradients = "mae", kernels.pinball_gradients, True
+    levels: np.ndarray
+    _slope = 2.0  # Its gradient is twice the median's pinball gradient.
+
+    def __init__(self, n_outputs: int) -> None:
+        super().__init__(n_outputs)
+        self.levels = np.full(n_outputs, 0.5)
+
+    def start(self, data: Dataset) -> np.ndarray:
+        residuals = np.broadcast_to(_residuals(data), (data.n_rows, self.n_outputs))
+        pairs = zip(residuals.T, self.levels, strict=True)
+        return np.array([_quantile(column, level, data.weights) for column, level in pairs])
+
+    def metric(self) -> Metric:
+        return get_metric("mae", self.task)
+
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        super()._prepare(bound, data, team)
+        bound.state.parameters = self.levels
+        bound.step_scale *= self._slope
+
+
+class Quantiles(AbsoluteError):
+    name, link, _slope = "quantile", "sorted", 1.0
+
+    def __init__(self, levels: np.ndarray) -> None:
+        super().__init__(len(levels))
+        self.levels = levels
+
+    def metric(self) -> Metric:
+        def loss(y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+            return (y - prediction) * (self.levels - (y < prediction))
+
+        return _mean_metric("pinball", loss)
+
+
+class Tweedie(Loss):
+    """Poisson's loss has power 1, and the gamma loss power 2."""
+
+    kernel, link = kernels.tweedie_gradients, "exp"
+
+    def __init__(self, n_outputs: int, power: float) -> None:
+        super().__init__(n_outputs)
+        self.power, self.name = power, {1: "poisson", 2: "gamma"}.get(power, "tweedie")  # type: ignore[call-overload]
+
+    def check(self, y: np.ndarray, name: str) -> None:
+        if self.power < 2:
+            self._require(y >= 0, y, name, "values of zero or more")
+        else:
+            self._require(y > 0, y, name, "values above zero")
+
+    def start(self, data: Dataset) -> np.ndarray:
+        if not data.y.any(axis=0).all():
+            raise ValueError(f"y is zero in every row, but the {self.name} loss needs some above.")
+        if data.offset is None:
+            return np.log(mean(data.y, data.weights))
+        centre = data.offset.mean(axis=0)
+        exposure = np.exp(data.offset - centre)
+        observed = mean(data.y * exposure ** (1 - self.power), data.weights)
+        return np.log(observed / mean(exposure ** (2 - self.power), data.weights)) - centre
+
+    def metric(self) -> Metric:
+        return _mean_metric(f"{self.name}_deviance", partial(_deviance, self.power))
+
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        typical = mean(data.y, data.weights)
+        bound.state.targets = np.ascontiguousarray((data.y / typical).T)
+        bound.state.per_target, bound.state.parameters[:] = -np.log(typical), self.power
+        bound.hessian_scale *= typical ** (2 - self.power)
+
+
+def _deviance(power: float, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
+    ratio = y / mu
+    if power == 1:
+        return 2 * (y * np.log(np.where(y > 0, ratio, 1)) - y + mu)
+    if power == 2:
+        return 2 * (ratio - np.log(ratio) - 1)
+    low, high = 1 - power, 2 - power
+    return 2 * mu**high * (ratio**high / (low * high) - ratio / low + 1 / high)
+
+
+class Logistic(Loss):
+    """Two classes, or several labels that each are present or not."""
+
+    name, kernel, link, task = "log_loss", kernels.logistic_gradients, "logistic", "binary"
+    has_bounded_gradients = True
+
+    def start(self, data: Dataset) -> np.ndarray:
+        shares = np.clip(np.average(data.y, axis=0, weights=data.weights), _RAREST, 1 - _RAREST)
+        log_odds = np.atleast_1d(np.log(shares) - np.log1p(-shares))
+        return log_odds if data.offset is None else log_odds - mean(data.offset, data.weights)
+
+
+class Softmax(Loss):
+    name, kernel, link, task = "log_loss", kernels.softmax_gradients, "softmax", "multiclass"
+    has_bounded_gradients = True
+
+    def start(self, data: Dataset) -> np.ndarray:
+        totals = np.bincount(data.y, data.weights, self.n_outputs)
+        logs = np.log(np.maximum(totals / totals.sum(), _RAREST))
+        return logs if data.offset is None else logs - mean(data.offset, data.weights)
+
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        bound.state.classes = np.ascontiguousarray(data.y, np.int32)
+
+
+class LambdaRank(Loss):
+    name, task, has_bounded_gradients = "lambdarank", "ranking", True
+
+    def check(self, y: np.ndarray, name: str) -> None:
+        is_grade = (y >= 0) & (y <= _HIGHEST_GRADE)
+        self._require(is_grade, y, name, f"grades from 0 to {_HIGHEST_GRADE}")
+
+    def metric(self) -> Metric:
+        return get_metric("ndcg@10", self.task)
+
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        super()._prepare(bound, data, team)
+        assert data.queries is not None
+        ranking = make_ranking(bound.state, data.queries, team.size)
+
+        def update() -> None:
+            ranking.next_claim[0] = 0
+            team.run(lambda_gradients, ranking)
+
+        bound.update = update
+
+
+class Custom(Loss):
+    """A user's ``function(y, raw scores) -> (gradients, Hessians)``, in place of ``usual``."""
+
+    name = "custom"
+
+    def __init__(self, function: Callable[..., Any], usual: Loss) -> None:
+        super().__init__(usual.n_outputs)
+        self._function, self._usual = function, usual
+        self.link, self.task = usual.link, usual.task
+
+    def metric(self) -> Metric:
+        return self._usual.metric()
+
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        state, heaviest = bound.state, bound.hessian_scale[0]
+        weights = getattr(state, "weights", 1.0)
+        y = data.y[:, 0] if data.y.shape[1:] == (1,) else data.y
+
+        def update() -> None:
+            raw = state.scores[0] if self.n_outputs == 1 else state.scores.T
+            queries = () if data.queries is None else (data.queries.copy(),)
+            pair = _checked_pair(self._function(y.copy(), raw.copy(), *queries), raw.shape)
+            # Powers of two bring any range into float32's and round nothing.
+            sizes = [math.ldexp(1.0, math.frexp(np.abs(part).max())[1] - 1) for part in pair]
+            for part, size, out in zip(pair, sizes, (state.gradients, state.hessians), strict=True):
+                out[:] = (part / size).T * weights
+            bound.hessian_scale[:], bound.step_scale[:] = heaviest * sizes[1], sizes[0] / sizes[1]
+
+        bound.update = update
+
+
+def _checked_pair(result: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("objective must return a pair: gradients and Hessians.")
+    pair = [np.asarray(part, np.float64) for part in result]
+    if pair[1].ndim == 0:
+        pair[1] = np.full(shape, pair[1])
+    for part, name, least in zip(pair, ("gradient", "Hessian"), (-np.inf, 0), strict=True):
+        if part.shape != shape:
+            raise ValueError(f"objective returned {name}s of shape {part.shape}, not {shape}.")
+        is_bad = ~np.isfinite(part) | (part < least)
+        if is_bad.any():
+            place = tuple(np.argwhere(is_bad)[0])
+            raise ValueError(
+                f"objective returned the {name} {part[place]} for its row {place[0]}. "
+                "Gradients must be finite, and Hessians finite and not negative."
+            )
+    if not pair[1].any():
+        raise ValueError("objective returned only zero Hessians. Return ones if the loss has none.")
+    return pair

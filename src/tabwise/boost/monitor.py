@@ -1,0 +1,77 @@
+"""Score held-out rows after each round, and know which round was best."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tabwise.boost.dataset import Dataset
+from tabwise.boost.losses import Loss
+from tabwise.forest.links import apply_link
+from tabwise.metrics import Metric
+
+History = dict[str, dict[str, list[float]]]
+
+
+class Monitor:
+    """The first metric on the last set decides, so that training rows may be listed before it."""
+
+    def __init__(
+        self, sets: Mapping[str, Dataset], metrics: Sequence[Metric], loss: Loss, history: History
+    ) -> None:
+        self._sets, self._metrics, self._loss = sets, metrics, loss
+        self.history: History = {name: {m.name: [] for m in metrics} for name in sets} | history
+        self.n_scored = self.n_best = 0  # Counts of rounds, from the first that this run added.
+        self._best = np.inf
+        for value in self._deciding_values():
+            self._note(value)
+
+    def record(self, scores: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:
+        """Score each set's raw scores, by (output, row), and return the values."""
+        latest: dict[str, dict[str, float]] = {}
+        for (name, data), raw in zip(self._sets.items(), scores, strict=True):
+            prediction = respond(self._loss, raw.T, data)
+            latest[name] = {m.name: _score(m, prediction, data, self._loss) for m in self._metrics}
+            for metric, value in latest[name].items():
+                self.history[name][metric].append(value)
+        if self._sets:
+            self._note(self._deciding_values()[-1])
+        return latest
+
+    def scores_after(self, n_rounds: int) -> dict[str, float]:
+        """The deciding set's scores after that many of this run's rounds."""
+        if not self._sets or n_rounds == 0:
+            return {}
+        by_metric = self.history[list(self._sets)[-1]]
+        return {metric: values[n_rounds - 1] for metric, values in by_metric.items()}
+
+    def _deciding_values(self) -> list[float]:
+        return self.history[list(self._sets)[-1]][self._metrics[0].name] if self._sets else []
+
+    def _note(self, value: float) -> None:
+        self.n_scored += 1
+        loss = -value if self._metrics[0].higher_is_better else value
+        # While the metric is undefined, as AUC is on one class, no round is worse than another.
+        if loss < self._best or self._best == np.inf:
+            self.n_best, self._best = self.n_scored, loss if loss < np.inf else np.inf
+
+
+def respond(loss: Loss, raw: np.ndarray, data: Dataset) -> np.ndarray:
+    """Predictions by (row, output), after the offset and the link."""
+    with np.errstate(over="ignore"):
+        return apply_link(loss.link, raw if data.offset is None else raw + data.offset)
+
+
+def _score(metric: Metric, prediction: np.ndarray, data: Dataset, loss: Loss) -> float:
+    y, weights = data.y, data.weights
+    if loss.task == "multiclass":
+        return metric(y, prediction, weights)
+    if loss.task == "binary":  # With several labels, the mean of their scores.
+        pairs = zip(y.reshape(len(y), -1).T, prediction.T, strict=True)
+        values = [metric(labels, np.stack([1 - p, p]).T, weights) for labels, p in pairs]
+        return sum(values) / len(values)
+    y = np.broadcast_to(y, prediction.shape)
+    if prediction.shape[1] == 1:
+        y, prediction = y[:, 0], prediction[:, 0]
+    if loss.task == "ranking":
+        return metric(y, prediction, weights, qid=data.queries)
+    return metric(y, prediction, weights)

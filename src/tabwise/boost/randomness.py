@@ -1,0 +1,45 @@
+"""Random draws that depend on (seed, round, purpose, row) and never on the thread or the order."""
+
+import hashlib
+
+import numpy as np
+
+from tabwise.jit import helper
+
+# Odd multipliers with well-mixed bits, from the SplitMix64 generator.
+_SPREAD, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_HALF = np.uint64(32)
+_UNIFORM_BITS = 24
+_UNIFORM_MASK = (1 << _UNIFORM_BITS) - 1
+_UNIFORM_STEP = 2.0**-_UNIFORM_BITS
+
+
+def stream_key(seed: int, purpose: str, *position: int) -> int:
+    """The key of one independent stream of draws."""
+    text = f"{seed} {purpose} {' '.join(map(str, position))}"
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
+
+
+def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
+    """A NumPy generator for one stream."""
+    return np.random.default_rng(stream_key(seed, purpose, *position))
+
+
+def spread_sample(n_rows: int, size: int) -> np.ndarray:
+    """About ``size`` ascending rows: one from each equal stretch, so no period can fool it."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    bounds = np.arange(size + 1) * n_rows // size
+    return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
+
+
+@helper
+def two_uniforms(key: int, row: int) -> tuple[float, float]:
+    """Two independent numbers in [0, 1) for a row. Free of branches, so loops vectorise."""
+    bits = (np.uint64(row) + np.uint64(key)) * _SPREAD
+    bits = (bits ^ (bits >> _HALF)) * _MIX
+    bits = (bits ^ (bits >> _HALF)) * _SPREAD
+    # The high bits of a product are its best mixed.
+    first = np.int32(np.int64(bits) >> 40 & _UNIFORM_MASK)
+    second = np.int32(np.int64(bits) >> 16 & _UNIFORM_MASK)
+    return first * _UNIFORM_STEP, second * _UNIFORM_STEP

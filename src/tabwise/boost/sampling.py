@@ -1,0 +1,129 @@
+"""Row sampling: uniform, GOSS (Ke et al., 2017) and MVS (Ibragimov and Gusev, 2019).
+
+Each method gives a row a probability of being kept, and a kept row is weighted by its inverse, so
+sums are unbiased. Thresholds come from a fixed probe of the rows: no full sort, and no dependence
+on threads. One sample serves all outputs, by the length of the row's gradient over them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabwise.boost.partition import BLOCK
+from tabwise.boost.randomness import spread_sample, two_uniforms
+from tabwise.jit import Struct, Team, Worker, kernel
+from tabwise.jit.struct import Bytes, Doubles2, Floats2
+
+_PROBE_ROWS = 8192  # Places a threshold at 10% of the rows to within 0.3% of them.
+_LEAST_PROBABILITY = 1e-3  # Bounds a row's weight, and gives rows without gradient a chance.
+_MVS_STEPS = 50
+
+
+@dataclass(frozen=True)
+class SamplingRule:
+    """Keep the ``top`` share of rows by gradient, and a further ``drawn`` share at random."""
+
+    method: str
+    top: float
+    drawn: float
+
+
+class _Sampling(Struct):
+    """A row of squared size s is kept for sure above ``threshold``, else with probability
+    ``max(floor, slope * sqrt(s))``. Of the rows right at the threshold, ``tie_share`` are above."""
+
+    gradients: Floats2
+    hessians: Floats2
+    hessian_weight: float
+    threshold: float
+    tie_share: float
+    floor: float
+    slope: float
+    key: int
+    kept: Bytes
+    workspace: Doubles2
+
+
+class Sampler:
+    """Draws each round's sample. It zeroes the dropped rows' gradients and scales the others'."""
+
+    def __init__(
+        self, rule: SamplingRule, gradients: np.ndarray, hessians: np.ndarray, team: Team
+    ) -> None:
+        self._rule, self._team = rule, team
+        self.kept = np.zeros(gradients.shape[1], np.uint8)
+        self._probe = spread_sample(len(self.kept), _PROBE_ROWS)
+        self._state = _Sampling(
+            gradients=gradients,
+            hessians=hessians,
+            threshold=np.inf,
+            floor=min(1.0, rule.drawn / (1 - rule.top)),
+            kept=self.kept,
+            workspace=np.empty((team.size, BLOCK)),
+        )
+
+    def draw(self, key: int) -> None:
+        if self._rule.method == "goss":
+            self._aim_goss()
+        elif self._rule.method == "mvs":
+            self._aim_mvs()
+        self._state.key = key
+        self._team.run(_sample, self._state)
+
+    def _squares(self, values: np.ndarray) -> np.ndarray:
+        """As the kernel sums them, output by output, so that ties are ties for both."""
+        return sum(np.square(row.take(self._probe), dtype=np.float64) for row in values)
+
+    def _aim_goss(self) -> None:
+        sizes = self._squares(self._state.gradients)
+        n_top = self._rule.top * len(sizes)
+        place = len(sizes) - 1 - int(n_top)
+        threshold = self._state.threshold = np.partition(sizes, place)[place]
+        n_above, n_tied = np.count_nonzero(sizes > threshold), np.count_nonzero(sizes == threshold)
+        self._state.tie_share = (n_top - n_above) / max(n_tied, 1)
+
+    def _aim_mvs(self) -> None:
+        state = self._state
+        gradients, hessians = self._squares(state.gradients), self._squares(state.hessians)
+        # The paper weighs Hessians by a leaf's squared value. This takes a tenth of a row's step.
+        state.hessian_weight = 0.01 * gradients.sum() / (hessians.sum() or 1.0)
+        sizes = np.sqrt(gradients + state.hessian_weight * hessians)
+        wanted = self._rule.drawn * len(sizes)
+        # Rows that reach probability 1 leave their excess to the others, until none is left.
+        n_sure = slope = 0.0
+        for _ in range(_MVS_STEPS):
+            rest = sizes[sizes * slope < 1].sum()
+            if rest == 0:
+                break
+            slope = (wanted - n_sure) / rest
+            n_sure, before = np.count_nonzero(sizes * slope >= 1), n_sure
+            if n_sure == before:
+                break
+        state.slope, state.floor = slope, _LEAST_PROBABILITY if slope else self._rule.drawn
+
+
+@kernel
+def _sample(state: _Sampling, worker: Worker) -> None:
+    n_outputs, n_rows = state.gradients.shape
+    threshold, tie_share, floor, slope = state.threshold, state.tie_share, state.floor, state.slope
+    key, hessian_weight, factors = state.key, state.hessian_weight, state.workspace[worker.index]
+    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        size, kept = min(BLOCK, n_rows - start), state.kept[start:]
+        for i in range(size):
+            factors[i] = 0.0
+        for output in range(n_outputs):
+            gradients, hessians = state.gradients[output][start:], state.hessians[output][start:]
+            for i in range(size):
+                gradient, hessian = np.float64(gradients[i]), np.float64(hessians[i])
+                factors[i] += gradient * gradient + hessian_weight * hessian * hessian
+        for i in range(size):
+            draw, tie_break = two_uniforms(key, start + i)
+            is_top = (factors[i] > threshold) | (factors[i] == threshold) & (tie_break < tie_share)
+            probability = 1.0 if is_top else min(max(floor, slope * np.sqrt(factors[i])), 1.0)
+            kept[i] = draw < probability
+            factors[i] = (draw < probability) / probability
+        for output in range(n_outputs):
+            gradients, hessians = state.gradients[output][start:], state.hessians[output][start:]
+            for i in range(size):
+                gradients[i] *= factors[i]
+                hessians[i] *= factors[i]

@@ -1,0 +1,24 @@
+"""The resolved, checked settings of one boosting run."""
+
+from dataclasses import dataclass
+
+from tabwise.boost.cuts import CutRule
+from tabwise.boost.grower import Shape
+from tabwise.boost.sampling import SamplingRule
+from tabwise.boost.store import Bundling
+
+
+@dataclass(frozen=True)
+class Settings:
+    learning_rate: float
+    shape: Shape
+    cut_rule: CutRule
+    bundling: Bundling
+    sampling: SamplingRule | None
+    colsample_bytree: float
+    min_child_weight: float
+    min_split_gain: float
+    reg_lambda: float
+    reg_alpha: float
+    max_delta_step: float
+    seed: int

@@ -1,0 +1,163 @@
+"""A table's codes, stored for training.
+
+A feature lives in one of two forms. A **byte column** holds one feature, or a bundle of them.
+What is too sparse or has too many codes for that is **listed**: for each code, the rows that have
+it. Every stored code has a **slot**, its place in a histogram.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from tabwise.boost.bins import Bins, starts, table_columns
+from tabwise.boost.bundling import BYTE_CODES, WORTHWHILE_DENSITY, find_bundles
+from tabwise.boost.coding import CodeLists, DenseCoder, code_sparse
+from tabwise.jit import Struct, Team, Worker, kernel, share
+from tabwise.jit.struct import Bytes2, Ints, Layout, Longs
+from tabwise.table import SparseTable, Table
+
+SLOT_ALIGNMENT = 8  # A byte column's slots start on a cache line and fill whole vectors.
+_BUNDLE_DENSITY = 0.6  # A fuller feature has little room to share.
+_LIST_OVERHEAD = 12  # Visiting a row's list costs about as much as this many byte columns.
+
+
+class Feature(Struct):
+    """Where a feature's codes are. Code c has slot ``base_slot + c``."""
+
+    column: int  # Its byte column, or -1.
+    offset: int  # Its byte column holds ``offset + c``.
+    base_slot: int
+    n_codes: int  # Besides 0.
+    n_low: int
+    missing_code: int  # 0 if no row of this table is missing.
+    is_categorical: int
+
+
+class Store(Struct):
+    n_rows: int
+    features: Annotated[np.ndarray, Layout(Feature)]
+    columns: Bytes2
+    column_slot: Longs  # Where each byte column's slots start; listed slots follow the last.
+    first_listed_slot: int
+    slot_start: Longs  # Listed slot s has ``slot_rows[slot_start[s]:slot_start[s + 1]]``,
+    slot_rows: Ints  # counting s from ``first_listed_slot``.
+
+
+@dataclass(frozen=True)
+class Bundling:
+    """Whether to bundle, and the share of rows that a bundle may lose to conflicts."""
+
+    enabled: bool = False
+    conflict_rate: float = 0.0
+
+
+def build_store(table: Table | SparseTable, bins: Bins, bundling: Bundling, team: Team) -> Store:
+    """Code and store a table. Rows that are only routed through trees need no bundling."""
+    is_used, fits_byte = bins.is_used > 0, bins.n_bins <= BYTE_CODES
+    if isinstance(table, SparseTable):
+        lists, has_missing = code_sparse(bins, table.matrix.tocsc(), team)
+        direct = np.empty(0, np.int64)
+    else:
+        coder = DenseCoder(bins, table_columns(table), table.n_rows, team)
+        may_share = is_used & (bins.density <= _BUNDLE_DENSITY) & (bins.n_bins < BYTE_CODES)
+        may_share &= bundling.enabled and may_share.sum() > 1
+        direct = np.flatnonzero(is_used & fits_byte & ~may_share)
+        lists = coder.lists(np.flatnonzero(is_used & ~fits_byte | may_share))
+        has_missing = coder.has_missing
+
+    is_pending = np.diff(lists.start) > 0
+    pending = np.flatnonzero(is_pending & fits_byte)
+    bundles = _choose_bundles(lists, pending, bins.n_bins - 1 + has_missing, table.n_rows, bundling)
+    columns = np.zeros((len(direct) + len(bundles), table.n_rows), np.uint8)
+    if len(direct):
+        coder.fill(direct, columns)
+    is_pending[direct] = True
+
+    features = Feature.array(len(is_used))
+    features["column"] = -1
+    features["column"][direct] = np.arange(len(direct))
+    features["n_codes"] = (bins.n_bins - 1 + has_missing) * is_pending
+    features["n_low"], features["is_categorical"] = bins.n_low, bins.is_categorical
+    features["missing_code"] = bins.n_bins * has_missing
+    for column, bundle in enumerate(bundles, len(direct)):
+        features["column"][bundle] = column
+        features["offset"][bundle] = starts(features["n_codes"][bundle])[:-1]
+        for feature in bundle[::-1]:  # In a conflict, the fuller feature is written last.
+            rows, codes = lists.of(feature)
+            columns[column][rows] = codes + features["offset"][feature]
+    store = Store(n_rows=table.n_rows, features=features, columns=columns)
+    _assign_slots(store)
+    _list_by_slot(store, lists, team)
+    return store
+
+
+def _choose_bundles(
+    lists: CodeLists, features: np.ndarray, n_codes: np.ndarray, n_rows: int, bundling: Bundling
+) -> list[np.ndarray]:
+    """The features of each byte column to make from lists. The others stay listed."""
+    density = np.diff(lists.start) / n_rows
+    if bundling.enabled and len(features) > 1:
+        bundles = find_bundles(lists, features, n_codes, n_rows, bundling.conflict_rate)
+    elif len(features) <= _LIST_OVERHEAD:
+        bundles = list(features[:, None])
+    else:
+        bundles = list(features[density[features] >= WORTHWHILE_DENSITY, None])
+    full = [bundle for bundle in bundles if density[bundle].sum() >= WORTHWHILE_DENSITY]
+    are_all_placed = sum(map(len, bundles)) == len(features)
+    return bundles if are_all_placed and len(bundles) - len(full) <= _LIST_OVERHEAD else full
+
+
+def _assign_slots(store: Store) -> None:
+    features = store.features
+    in_column = features["column"] >= 0
+    column = features["column"][in_column]
+    n_codes = np.bincount(column, features["n_codes"][in_column], len(store.columns))
+    store.column_slot = starts((n_codes.astype(np.int64) // SLOT_ALIGNMENT + 1) * SLOT_ALIGNMENT)
+    store.first_listed_slot = store.column_slot[-1]
+    listed_start = starts(features["n_codes"] * ~in_column)
+    features["base_slot"] = store.first_listed_slot + listed_start[:-1] - 1
+    features["base_slot"][in_column] = store.column_slot[column] + features["offset"][in_column]
+    store.slot_start = np.zeros(listed_start[-1] + 1, np.int64)
+
+
+class _Listing(Struct):
+    store: Store
+    features: Longs
+    start: Longs
+    rows: Ints
+    codes: Ints
+    destination: Longs  # Where each of `features` starts in `slot_rows`.
+
+
+def _list_by_slot(store: Store, lists: CodeLists, team: Team) -> None:
+    listed = np.flatnonzero((store.features["column"] < 0) & (store.features["n_codes"] > 0))
+    destination = starts(np.diff(lists.start)[listed])
+    store.slot_rows = np.empty(destination[-1], np.int32)
+    store.slot_start[-1] = destination[-1]
+    if len(listed):
+        state = _Listing(store=store, features=listed, destination=destination, **vars(lists))
+        team.run(_sort_by_code, state)
+
+
+@kernel
+def _sort_by_code(state: _Listing, worker: Worker) -> None:
+    """A counting sort of each feature's rows."""
+    store = state.store
+    first, last = share(len(store.slot_rows), worker)
+    for position in range(len(state.features)):
+        end = state.destination[position]
+        if not first <= end < last:
+            continue
+        index = state.features[position]
+        feature, start, stop = store.features[index], state.start[index], state.start[index + 1]
+        bounds = store.slot_start[feature.base_slot + 1 - store.first_listed_slot :]
+        for i in range(start, stop):
+            bounds[state.codes[i] - 1] += 1
+        for slot in range(feature.n_codes):
+            end += bounds[slot]
+            bounds[slot] = end
+        for i in range(stop - 1, start - 1, -1):  # Filling backwards leaves each slot's start.
+            slot = state.codes[i] - 1
+            bounds[slot] -= 1
+            store.slot_rows[bounds[slot]] = state.rows[i]
