@@ -55,8 +55,22 @@ TUNED_MLP = n.MLP(n_blocks=3, d_first=510, d_block=263, d_last=363, dropout=0.19
 TUNED_RESNET = n.ResNet(n_blocks=3, d_block=168, hidden_factor=501 / 168, hidden_dropout=0.446)
 
 ENTRIES = [
-    Entry("california", TUNED_MLP, 0.4985, 0.505, 3, {"learning_rate": 0.0013, "weight_decay": 0.000152}),
-    Entry("california", TUNED_RESNET, 0.4856, 0.492, 3, {"learning_rate": 0.00176, "weight_decay": 0.000951}),
+    Entry(
+        "california",
+        TUNED_MLP,
+        0.4985,
+        0.505,
+        3,
+        {"learning_rate": 0.0013, "weight_decay": 0.000152},
+    ),
+    Entry(
+        "california",
+        TUNED_RESNET,
+        0.4856,
+        0.492,
+        3,
+        {"learning_rate": 0.00176, "weight_decay": 0.000951},
+    ),
     Entry("california", n.FTTransformer(), 0.4688, 0.477, 3, BFLOAT16),
     Entry("california", n.TabM(), 0.4293, 0.445, 3, BFLOAT16),
     Entry("adult", n.MLP(), 0.8522, 0.848),
@@ -68,5 +82,5 @@ ENTRIES = [
     rival(n.AutoInt(), 0.4739),
     rival(n.TabNet(), 0.5100),
     rival(n.GrowNet(), 0.4869),
-    rival(n.NODE(), 0.4636),
-]  # fmt: skip
+    rival(n.NODE(n_trees=256), 0.4636, learning_rate=0.01),
+]

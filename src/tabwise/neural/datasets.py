@@ -16,6 +16,7 @@ MIN_ROWS_FOR_HOLDOUT = 100
 MAX_COLUMNS = 100_000
 # Networks read dense rows. A sparse table may grow to this many cells, 2 GiB in float32.
 MAX_SPARSE_CELLS = 2**29
+_HEAVIEST_ROW = 1e20
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,12 @@ class Dataset:
         return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
 
     def relative_weights(self) -> np.ndarray:
-        """Weights that average one."""
+        """Weights whose median is one, in a range that float32 can add up."""
         if self.weights is None:
             return np.ones(len(self.y))
-        scaled = self.weights / self.weights.max()
-        return scaled / scaled.mean()
+        median = np.quantile(self.weights[self.weights > 0], 0.5, method="lower")
+        with np.errstate(over="ignore"):
+            return np.minimum(self.weights / median, _HEAVIEST_ROW)
 
 
 def check_size(table: Table | SparseTable) -> None:

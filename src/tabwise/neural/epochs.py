@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ from tabwise.neural.networks import Network, NetworkModule
 
 # No batch weighs more than this many median batches. Adam scales its steps to the largest
 # gradients it has seen lately, so one enormous weight would otherwise freeze all other learning.
-_HEAVIEST_BATCH = 32
+_HEAVIEST_BATCH = 1024
 # Reading a loss makes an accelerator wait, so divergence is looked for only this often.
 _STEPS_BETWEEN_CHECKS = 32
 
@@ -35,7 +35,7 @@ Loss = Callable[[Rows], Tensor]
 
 @dataclass(frozen=True)
 class Loop:
-    """The rows stay on the CPU, their weights averaging one; batches travel to the device."""
+    """The rows stay on the CPU, and batches travel to the device."""
 
     network: Network
     module: NetworkModule
@@ -53,7 +53,7 @@ class Loop:
     def optimizer(self, parameters: Iterable[nn.Parameter], factor: float = 1) -> torch.optim.AdamW:
         exempt = set(self.module.undecayed_parameters())
         used = [parameter for parameter in parameters if parameter.numel()]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in used if p not in exempt]},
             {"params": [p for p in used if p in exempt], "weight_decay": 0.0},
         ]
@@ -76,16 +76,16 @@ class Loop:
         # Batches of equal size, so that no small remainder gets a full step.
         batches = torch.randperm(len(self.rows.targets)).tensor_split(self.n_batches)
         totals = torch.stack([self.rows.weights[batch].sum() for batch in batches])
-        excess = (totals / (_HEAVIEST_BATCH * totals.median())).nan_to_num(1, 1).clamp(min=1)
+        divisors = (totals / _HEAVIEST_BATCH).clamp(min=totals.median())
         summed, step = torch.zeros((), device=self.device), 0
         for step, batch in enumerate(batches):
             for group in optimizer.param_groups:
                 group["lr"] = self.learning_rate * rate_factor(step)
-            summed += self._step(loss, optimizer, batch, len(batch) * float(excess[step]))
+            summed += self._step(loss, optimizer, batch, float(divisors[step]))
             is_broken = step % _STEPS_BETWEEN_CHECKS == 0 and not summed.isfinite()
             if is_broken or time.monotonic() >= deadline:
                 break
-        return float(summed) / (step + 1)
+        return float(summed) / float((totals / divisors)[: step + 1].sum())
 
     def _step(
         self, loss: Loss, optimizer: torch.optim.Optimizer, batch: Tensor, divisor: float

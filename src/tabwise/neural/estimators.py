@@ -99,8 +99,7 @@ class NeuralEstimator(TabularEstimator):
             with threads(self.n_jobs), private_random_state(settings.device):
                 self._fit(data, sets, groups, settings, started, callbacks)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 

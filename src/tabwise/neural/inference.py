@@ -45,7 +45,7 @@ def map_blocks(
         rows = np.minimum(np.arange(start, start + size), n_rows - 1)
         with torch.no_grad():
             result = function(*(torch.from_numpy(x[rows]).to(device) for x in inputs))
-        yield result[: n_rows - start].cpu().numpy().astype(np.float64)
+        yield result[: n_rows - start].detach().cpu().numpy().astype(np.float64)
 
 
 def predict(module: NetworkModule, task: Task, inputs: Inputs) -> np.ndarray:

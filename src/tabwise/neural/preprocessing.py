@@ -22,8 +22,9 @@ METHODS = ("quantile", "standard", "none")
 UNKNOWN = -1
 # Each level costs a vector that every update touches, so only the commonest get one.
 MAX_LEVELS = 10_000
-# Sums and differences of numbers below this cannot overflow.
-_LARGEST = 1e290
+# A map over numbers below this size, and spread wider than that, cannot overflow.
+_LARGEST = 1e306
+_NARROWEST = 1e-303
 # Squares of inputs below this fit in float32.
 _LARGEST_INPUT = 1e18
 # How many training ranges beyond the data a linear map reaches. Infinity lands at its ends.
@@ -66,8 +67,9 @@ class Preprocessor:
             present = np.sort(column[~np.isnan(column)].astype(np.float64))
             if 0 < len(present) < len(column):
                 indicators.append(j)
-            if len(present) and present[0] < present[-1]:
-                numbers.append(_number_map(j, present, method, schema.names[j]))
+            ordered = _with_finite_ends(present)
+            if len(ordered) and ordered[-1] - ordered[0] > _NARROWEST:
+                numbers.append(_number_map(j, ordered, method, schema.names[j]))
         return cls(numbers, indicators, categories)
 
     @property
@@ -150,7 +152,6 @@ def _slots(codes: np.ndarray, n_levels: int) -> np.ndarray:
 
 
 def _number_map(column: int, ordered: np.ndarray, method: str, name: str) -> NumberMap:
-    ordered = _with_finite_ends(ordered)
     if method == "quantile":
         knots, values = _quantile_knots(ordered)
     else:
@@ -174,9 +175,7 @@ def _with_finite_ends(ordered: np.ndarray) -> np.ndarray:
     finite = ordered[np.abs(ordered) < _LARGEST]
     low, high = (finite[0], finite[-1]) if len(finite) else (0.0, 0.0)
     step = (high - low) or abs(high) or 1.0
-    clipped = np.clip(ordered, low - step, high + step)
-    # All the values can be beyond _LARGEST on one side.
-    return clipped if clipped[0] < clipped[-1] else np.array([low - step, high + step])
+    return np.clip(ordered, low - step, high + step)
 
 
 def _quantile_knots(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -188,6 +187,7 @@ def _quantile_knots(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n = len(ordered)
     n_knots = min(max(n // 30, 10), 1000)
     knots = np.unique(ordered[np.linspace(0, n - 1, n_knots).round().astype(np.int64)])
+    knots = knots[np.diff(knots, prepend=-np.inf) > _NARROWEST / n_knots]
     ranks = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
     return knots, ndtri(ranks / (2 * n))
 

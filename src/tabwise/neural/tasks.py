@@ -3,6 +3,7 @@
 Outputs are (batch, n_members, d_out) here; only TabM has more than one member.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -65,6 +66,10 @@ class Regression:
         """Gradient and Hessian of the loss at (batch, d_out) outputs, up to a common factor."""
         return outputs - targets, torch.ones_like(outputs)
 
+    def loss_at_zero(self, targets: Tensor, weights: Tensor) -> float:
+        """The loss of outputs that are all zero, with or without weights, whichever is larger."""
+        return max(1.0, float(self.best_constant(targets.square(), weights).mean()))
+
     def best_constant(self, targets: Tensor, weights: Tensor) -> Tensor:
         return weights.double() @ targets.double() / weights.double().sum()
 
@@ -102,6 +107,9 @@ class Classification:
         shares = outputs.sigmoid() if self.n_classes == 2 else outputs.softmax(1)
         wanted = functional.one_hot(targets, self.n_classes)[:, -self.d_out :]
         return shares - wanted, shares * (1 - shares)
+
+    def loss_at_zero(self, targets: Tensor, weights: Tensor) -> float:
+        return math.log(self.n_classes)
 
     def best_constant(self, targets: Tensor, weights: Tensor) -> Tensor:
         totals = torch.bincount(targets, weights.double(), self.n_classes)

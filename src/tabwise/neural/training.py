@@ -98,10 +98,8 @@ class Training:
         )
 
     def _report_divergence(self, history: History, has_overflowed: bool) -> None:
-        loop, task, unit = self.routine.loop, self.routine.task, self.routine.unit
-        zeros = torch.zeros(()).expand(len(loop.rows.targets), 1, task.d_out)
-        parts = zip(*(x.split(2**14) for x in (zeros, *loop.rows[2:])), strict=True)
-        untrained = sum(float(task.losses(out, y) @ w) for out, y, w in parts) / len(zeros)
+        loop, unit = self.routine.loop, self.routine.unit
+        untrained = self.routine.task.loss_at_zero(loop.rows.targets, loop.rows.weights)
         advice = f"Set learning_rate below {loop.learning_rate:g}, and see that the columns are "
         advice += 'scaled (preprocessing="quantile").'
         if not history.best:
