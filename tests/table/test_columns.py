@@ -104,6 +104,14 @@ def test_categories_are_matched_by_value(levels, new, codes):
     assert_array_equal(encode(levels, new, ["a"]), codes)
 
 
+def test_codes_in_place_of_text_are_reported():
+    schema, _ = Schema.learn({"a": ["x", "y"]})
+    for X in np.array([[0.0], [1.0]]), {"a": 1}:
+        with pytest.warns(UserWarning, match="'a' holds numbers, but its categories are text"):
+            assert schema.encode(X).columns[0][0] == UNSEEN
+    assert encode(["7", "x"], [8])[0] == UNSEEN  # A new number among numerals is no surprise.
+
+
 def test_a_number_that_could_be_two_codes_is_refused():
     with pytest.raises(ValueError, match="'a' has 7 in row 1, which could stand for several"):
         encode(["007", "07", "8"], [8, 7])

@@ -1,6 +1,7 @@
 """What a model remembers of one column, and how any later column is encoded to agree with it."""
 
 import datetime as dt
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from tabwise.table.levels import AMBIGUOUS, Level, LevelIndex
 from tabwise.table.raw import EXACT_INTEGERS, Coded, Numbers, Raw, Times, UnusableType, coded
-from tabwise.table.tables import MISSING
+from tabwise.table.tables import MISSING, UNSEEN
 from tabwise.table.values import (
     Time,
     Value,
@@ -85,7 +86,8 @@ def encode_scalar(spec: ColumnSpec, value: Any) -> float | None:
     if spec.kind != "category":
         return _encode_value(spec, plain(value))
     code = spec.index.code(plain(value))
-    return None if code == AMBIGUOUS else code
+    is_doubtful = code == AMBIGUOUS or (code == UNSEEN and not isinstance(value, str))
+    return None if is_doubtful else code
 
 
 def plain_values(column: Coded) -> list[Value]:
@@ -189,7 +191,21 @@ def _encode_categories(spec: ColumnSpec, column: Coded) -> np.ndarray:
             f"Column {quote(spec.name)} has {quote(values[k])} in row {row}, which could stand "
             "for several of its categories. Pass the column as text, spelled as it was in fit."
         )
+    if UNSEEN in codes and max(codes) < 0 and _looks_encoded(spec, values):
+        warnings.warn(
+            f"Column {quote(spec.name)} holds numbers, but its categories are text such as "
+            f"{quote(spec.levels[0])}, so every value counts as new. Pass the text, not codes.",
+            UserWarning,
+            stacklevel=2,
+        )
     return column.spread(codes, MISSING, np.int32)
+
+
+def _looks_encoded(spec: ColumnSpec, values: list[Value]) -> bool:
+    """Whether numbers were given for a column that has never held one, even as text."""
+    return not any(isinstance(value, str | Time) for value in values) and all(
+        isinstance(level, str) and parse_number(level) is None for level in spec.levels
+    )
 
 
 def _encode_objects(spec: ColumnSpec, column: Coded) -> np.ndarray:
