@@ -80,6 +80,15 @@ class LevelMatcher:
         meanings = dict(zip(odd, found, strict=True)) | {cell: cell for cell in new}
         return cells.replace(list(meanings), pl.Series(list(meanings.values()), dtype=pl.String))
 
+    def codes(self, cells: pl.Series) -> pl.Series:
+        """The position of each cell's category, or null."""
+        positions = {level: code for code, level in enumerate(self._levels)}
+        distinct = cells.unique().drop_nulls()
+        codes = [
+            positions.get(cell if cell in positions else self._find(cell)) for cell in distinct
+        ]
+        return cells.replace_strict(distinct, codes, default=None, return_dtype=pl.Int64)
+
     def _find(self, cell: str) -> str | None:
         self._by_form = self._by_form or [self._index(form) for form in self._FORMS]
         # A spreadsheet turns the code 007 into 7, but never into 07, which is another code.

@@ -1,0 +1,73 @@
+"""`tabwise fit`: a table in, a saved model out."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from tabwise.cli import flags
+from tabwise.cli.flags import option
+
+if TYPE_CHECKING:
+    from tabwise.table.files.options import ReadOptions
+
+Many = list[str] | None
+
+
+@flags.reads_table(has_model=False)
+def fit(
+    data: flags.Data,
+    output: Annotated[str, option("FILE", "Where to save the model.", "--output", "-o")],
+    target: Annotated[Many, option("COLUMN", "What to predict. Repeat for several.")] = None,
+    model: Annotated[
+        str,
+        option(
+            "NAME",
+            "boost (the default), or a network: tabm, mlp, resnet, ft_transformer, node, autoint, "
+            "dcn2, snn, tabnet or grownet.",
+        ),
+    ] = "boost",
+    task: Annotated[
+        str | None, option("NAME", "classification, regression or ranking. Inferred by default.")
+    ] = None,
+    weight: flags.Weight = None,
+    offset: flags.Offset = None,
+    query: flags.Query = None,
+    drop: Annotated[Many, option("COLUMN", "Not to learn from. Repeatable.")] = None,
+    group_by: Annotated[
+        str | None,
+        option("COLUMN", "Keep each group, such as a customer, on one side of the holdout."),
+    ] = None,
+    time: Annotated[str | None, option("COLUMN", "Hold out the latest rows.")] = None,
+    settings: Annotated[
+        Many, option("NAME=VALUE", "A parameter of the model. Repeatable.", "--set")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, option("FILE", "Save progress here; the same command then resumes from it.")
+    ] = None,
+    skip_unlabelled: flags.SkipUnlabelled = False,
+    types: Annotated[
+        Many,
+        option("COLUMN=TYPE", "number, category, boolean, datetime or duration.", "--type"),
+    ] = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Train a model on a table, and save it."""
+    from tabwise.cli import models, outputs, summary
+    from tabwise.cli.recipe import save_model
+    from tabwise.cli.tasks import choose_task
+    from tabwise.cli.training_data import Roles, read_training_data
+
+    outputs.check_output(output, data, checkpoint)
+    parameters = models.read_parameters(flags.pairs(settings, "--set"))
+    if checkpoint is not None:
+        outputs.check_output(checkpoint, data)
+        parameters["checkpoint"] = checkpoint
+    models.check_choice(model, task, has_offset=offset is not None)
+    roles = Roles(target or [], weight, offset, query, group_by, time, drop or [])
+    declared = flags.pairs(types, "--type", last_equals=True)
+    examples = read_training_data(data, reading, roles, declared, task, skip_unlabelled)
+    chosen = choose_task(examples, task, parameters)
+    estimator = models.build(model, chosen.name, parameters)
+    summary.show_table(data, examples, chosen)
+    seconds = models.train(estimator, examples, chosen)
+    save_model(estimator, examples.recipe, output)
+    summary.show_model(estimator, model, seconds, output)

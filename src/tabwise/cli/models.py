@@ -1,0 +1,158 @@
+"""From --model and --set to an estimator, and from rows to a call of its `fit`."""
+
+import ast
+import inspect
+import json
+import re
+import time
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier, is_regressor
+
+import tabwise
+from tabwise.cli import terminal
+from tabwise.cli.examples import Rows
+from tabwise.table.files.options import listed, quoted
+
+if TYPE_CHECKING:
+    from tabwise.cli.tasks import Task
+    from tabwise.cli.training_data import TrainingData
+
+# Listed here so that a misspelt name is refused without importing PyTorch, or needing it.
+NETWORKS = (
+    *("tabm", "mlp", "resnet", "ft_transformer", "node"),
+    *("autoint", "dcn2", "snn", "tabnet", "grownet"),
+)
+_SUFFIXES = {"classification": "Classifier", "regression": "Regressor", "ranking": "Ranker"}
+# The share of the rows that --time holds out, unless `validation` is set.
+_LATEST_SHARE = 0.2
+_SORTABLE_TIME = r"^\d{4}(-\d\d|-?Q\d$|-?W\d\d$)"
+
+
+def is_ranker(model: Any) -> bool:
+    return not is_classifier(model) and not is_regressor(model)
+
+
+def takes_offset(model: Any) -> bool:
+    return "offset" in inspect.signature(model.predict).parameters
+
+
+def check_choice(model: str, task: str | None, has_offset: bool) -> None:
+    """Refuse what cannot work, before the table is read."""
+    from tabwise.cli.tasks import TASKS
+
+    if task is not None and task not in TASKS:
+        raise ValueError(f"--task is {quoted(task)}; use classification, regression or ranking.")
+    if model == "boost":
+        return
+    if model not in NETWORKS:
+        raise ValueError(f"--model is {quoted(model)}; use one of {listed(['boost', *NETWORKS])}.")
+    if has_offset:
+        raise ValueError("--offset needs --model boost.")
+    tabwise.networks  # noqa: B018  (Without PyTorch this says how to install it.)
+
+
+def read_parameters(settings: dict[str, str]) -> dict[str, Any]:
+    return {name.replace("-", "_"): _read_value(text) for name, text in settings.items()}
+
+
+def _read_value(text: str) -> Any:
+    """A Python or JSON literal; else text, or a list of texts if it has commas."""
+    for parse in (ast.literal_eval, json.loads):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            continue
+    if text.startswith(("{", "[", "(")):
+        raise ValueError(f"--set cannot read {quoted(text)}. Write it as in Python, with quotes.")
+    return [part.strip() for part in text.split(",")] if "," in text else text
+
+
+def build(model: str, task: str, parameters: dict[str, Any]) -> Any:
+    if model != "boost" and task == "ranking":
+        raise ValueError("ranking needs --model boost.")
+    if "network" in parameters and model != "boost":
+        raise ValueError("choose the network with --model, not with --set.")
+    family = "Boost" if model == "boost" else "Neural"
+    estimator = getattr(tabwise, family + _SUFFIXES[task])()
+    known = list(estimator.get_params(deep=False))
+    for name in parameters:
+        if name.partition("__")[0] not in known:
+            close = get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
+            if model != "boost":
+                hint += f" The network's own are set as network__{name}."
+            raise ValueError(f"{type(estimator).__name__} has no parameter {quoted(name)}. {hint}")
+    network = {} if model == "boost" else {"network": model}
+    return estimator.set_params(**network).set_params(**parameters)
+
+
+def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
+    """Fit with a progress bar, and return the seconds taken."""
+    rows = examples.rows
+    arguments = {"sample_weight": rows.numbers("weight"), "offset": rows.numbers("offset")}
+    if "group_by" in rows.extras:
+        arguments["groups"] = ids(rows.extras["group_by"].values)
+    if task.name == "ranking":
+        arguments["qid"] = ids(rows.extras["query"].values)
+    # These serve this one fit, and do not belong in the saved model.
+    before = {name: getattr(estimator, name) for name in ("verbose", "validation")}
+    if estimator.verbose is None:
+        estimator.verbose = 1
+    if "time" in rows.extras:
+        estimator.validation = _latest_rows(rows, estimator.validation, arguments.get("qid"))
+    started = time.perf_counter()
+    try:
+        with terminal.compile_notice():
+            estimator.fit(rows.X, task.y, **{k: v for k, v in arguments.items() if v is not None})
+    except ValueError as error:
+        raise ValueError(_with_places(str(error), rows)) from error
+    estimator.set_params(**before, checkpoint=None)
+    return time.perf_counter() - started
+
+
+def ids(values: pl.Series) -> np.ndarray:
+    return values.rank("dense").to_numpy().astype(np.int64)
+
+
+def _with_places(message: str, rows: Rows) -> str:
+    """The library counts rows from 0. A user wants the line of the file."""
+
+    def place(match: re.Match[str]) -> str:
+        row = int(match[1])
+        return f"{rows.unit} {rows.places[row]}" if row < len(rows) else match[0]
+
+    return re.sub(r"\brow (\d+)\b", place, message)
+
+
+def _latest_rows(rows: Rows, share: Any, queries: np.ndarray | None) -> Any:
+    """A splitter that holds out the latest rows, and cuts through no moment and no query."""
+    from sklearn.model_selection import PredefinedSplit
+
+    column = rows.extras["time"]
+    if "group_by" in rows.extras:
+        raise ValueError("--time and --group-by each choose the holdout. Use one of them.")
+    share = _LATEST_SHARE if share is None else share
+    if not isinstance(share, float) or not 0 < share < 1:
+        raise ValueError(f"with --time, validation must lie between 0 and 1, not {share!r}.")
+    values = column.values
+    # Years and months, such as 2024-01 or 2024-Q1, are text that sorts by time.
+    is_sortable = values.dtype == pl.String and values.str.contains(_SORTABLE_TIME).all()
+    if not (is_sortable or values.dtype.is_numeric() or values.dtype.is_temporal()):
+        raise ValueError(
+            f"--time needs dates or numbers, and {quoted(column.name)} has {quoted(values[0])}."
+        )
+    moments = ids(values)
+    if queries is not None:
+        earliest = np.full(queries.max() + 1, moments.max())
+        np.minimum.at(earliest, queries, moments)
+        moments = earliest[queries]
+    distinct, counts = np.unique(moments, return_counts=True)
+    if len(distinct) < 2:
+        raise ValueError(f"--time needs at least two different times in {quoted(column.name)}.")
+    n_later = len(moments) - np.cumsum(counts)[:-1]
+    last_trained = distinct[np.argmin(np.abs(n_later - share * len(moments)))]
+    return PredefinedSplit(np.where(moments > last_trained, 0, -1))

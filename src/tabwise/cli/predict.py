@@ -1,0 +1,46 @@
+"""`tabwise predict`: one row of predictions for each row of a table."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from tabwise.cli import flags, terminal
+from tabwise.cli.flags import option
+
+if TYPE_CHECKING:
+    from tabwise.table.files.options import ReadOptions
+
+
+@flags.reads_table(has_model=True)
+def predict(
+    model: flags.ModelFile,
+    data: flags.Data,
+    output: Annotated[
+        str,
+        option(
+            "FILE",
+            "A .csv, .tsv, .jsonl (each perhaps .gz) or .parquet file. Standard output by default.",
+            "--output",
+            "-o",
+        ),
+    ] = "-",
+    keep: Annotated[
+        list[str] | None, option("COLUMN", "Copy to the output, such as an id. Repeatable.")
+    ] = None,
+    offset: flags.Offset = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Predict for each row of a table, in order."""
+    from tabwise.cli import outputs
+    from tabwise.cli.predictions import prediction_frame
+    from tabwise.cli.recipe import load_model
+    from tabwise.cli.scoring_data import Wanted, read_for_model
+    from tabwise.table.files.options import counted
+
+    writer = outputs.TableWriter(output, model, data)
+    estimator, recipe = load_model(model)
+    wanted = Wanted(keep=keep or [], offset=offset)
+    with terminal.compile_notice():
+        batches = read_for_model(data, reading, estimator, recipe, wanted)
+        n_rows = writer.write(prediction_frame(estimator, recipe, rows) for rows in batches)
+    if output != "-":
+        terminal.say(f"Wrote {counted(n_rows, 'row')} to {output}.")

@@ -1,0 +1,109 @@
+"""What `tabwise fit` reports: how it read the table, and what came of the training."""
+
+import textwrap
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabwise.cli import terminal
+from tabwise.cli.suspects import find_suspects
+from tabwise.cli.tasks import Task
+from tabwise.cli.training_data import TrainingData
+from tabwise.table.files.options import counted, listed, quoted
+from tabwise.table.files.source import describe
+
+# Up to this many columns get a line each. More are listed by type.
+_MOST_LINES = 40
+_MOST_NAMES = 100
+_TOP_COLUMNS = 8
+_LINE_WIDTH = 100
+
+
+def show_table(data: str, examples: TrainingData, task: Task) -> None:
+    rows, X = examples.rows, examples.rows.X
+    size = f"{counted(len(rows), 'row')} and {counted(X.shape[1], 'column')}"
+    terminal.say(f"Read {describe(data)}: {size} to learn from.")
+    if not isinstance(X, pl.DataFrame):
+        terminal.say(f"  Sparse numbers, {X.nnz:,} of them stored. Index i is column xi.")
+    elif X.width <= _MOST_LINES:
+        terminal.table(_describe(column, examples.styles[column.name]) for column in X)
+    else:
+        _list_by_type(X)
+    roles = [f"{role.replace('_', ' ')} {quoted(c.name)}" for role, c in rows.extras.items()]
+    roles += [f"dropped {listed(examples.dropped)}"] if examples.dropped else []
+    terminal.say("; ".join([f"Target: {listed(t.name for t in rows.targets)}", *roles]) + ".")
+    alternative = f" Use {task.alternative} if that is wrong." if task.alternative else ""
+    terminal.say(f"Task: {task.description}.{alternative}")
+    for text in find_suspects(rows):
+        terminal.warn(text)
+
+
+def _type(values: pl.Series) -> str:
+    if not values.count():
+        return "empty"
+    if values.dtype.is_temporal():
+        return "duration" if values.dtype in (pl.Duration, pl.Time) else "datetime"
+    if values.dtype == pl.Boolean:
+        return "boolean"
+    return "number" if values.dtype.is_numeric() else "category"
+
+
+def _describe(column: pl.Series, styles: list[str]) -> tuple[str, str, str]:
+    values = column.alias("")
+    kind, details = _type(values), list(styles)
+    if kind == "category":
+        levels = values.drop_nulls().unique().cast(pl.String)
+        details.insert(0, f"{counted(len(levels), 'value')}, such as {quoted(levels.min())}")
+    elif kind not in ("empty", "boolean"):
+        details.insert(0, f"{_short(values.min())} to {_short(values.max())}")
+    if kind != "empty" and values.has_nulls():
+        details.append(f"{values.null_count():,} missing")
+    return column.name, kind, "; ".join(details)
+
+
+def _short(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _list_by_type(X: pl.DataFrame) -> None:
+    names = defaultdict(list)
+    for column in X:
+        names[_type(column)].append(column.name)
+    for kind, group in names.items():
+        text = f"{kind} ({len(group):,}): {listed(group, _MOST_NAMES)}"
+        for line in textwrap.wrap(text, _LINE_WIDTH, initial_indent="  ", subsequent_indent="    "):
+            terminal.say(line)
+
+
+def show_model(model: Any, name: str, seconds: float, path: str) -> None:
+    unit = "round" if name == "boost" else "stage" if name == "grownet" else "epoch"
+    terminal.say(
+        f"Trained {name} in {seconds:.1f} s, keeping {counted(model.best_iteration_, unit)}."
+    )
+    if model.validation_score_:
+        scores = (
+            f"{key} {terminal.score(value)}" for key, value in model.validation_score_.items()
+        )
+        terminal.say(f"Validation score: {', '.join(scores)}.")
+    else:
+        terminal.say(
+            "No validation score: no rows were held out. Use --set validation=0.2, or run "
+            "`tabwise evaluate` on other rows."
+        )
+    _show_top_columns(model)
+    terminal.say(f"Saved {path}.")
+
+
+def _show_top_columns(model: Any) -> None:
+    shares = getattr(model, "feature_importances_", None)
+    if shares is None:
+        return
+    used = np.flatnonzero(shares)
+    top = used[np.argsort(-shares[used], kind="stable")[:_TOP_COLUMNS]]
+    if not len(top):
+        terminal.say("No column was of use, so the model predicts a constant.")
+        return
+    terminal.say("Top columns, by share of the gain:")
+    terminal.table((model.schema_.names[int(j)], f"{shares[j]:6.1%}") for j in top)
