@@ -11,6 +11,7 @@ import numpy as np
 
 from tabwise.forest.forest import Forest
 from tabwise.forest.rows import describe_rows, run_on_rows
+from tabwise.forest.single import score_row
 from tabwise.forest.sweep import can_sweep, plan_sweep, sweep_dense, sweep_sparse
 from tabwise.forest.walk import Walk, plan_walk, walk
 from tabwise.jit import Kernel
@@ -27,6 +28,10 @@ _LEAVES_AT_ONCE = 1 << 24  # Bounds the memory of staged predictions.
 
 def predict_raw(forest: Forest, table: Table | SparseTable, n_threads: int = 1) -> np.ndarray:
     """Return float64 scores of shape (rows, outputs)."""
+    if isinstance(table, Table) and (table.n_rows, table.n_columns) == (1, forest.n_features):
+        matrix = table.matrix
+        row = np.concatenate(table.columns, dtype=np.float64) if matrix is None else matrix[0]
+        return score_row(forest, row)
     scores = np.tile(forest.base_score, (table.n_rows, 1))
     sweep = sweep_sparse if isinstance(table, SparseTable) else sweep_dense
     if _should_sweep(forest, table.n_rows, sweep):
