@@ -18,6 +18,8 @@ class TabularEstimator(BaseEstimator):
 
     schema_: Schema
     n_features_in_: int
+    best_iteration_: int
+    evals_result_: dict[str, dict[str, list[float]]]
 
     def _learn_schema(self, X: Any, categorical_features: Any = None) -> Table | SparseTable:
         schema, table = Schema.learn(X, categorical_features)
@@ -47,6 +49,15 @@ class TabularEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def plot_learning_curves(
+        self, metric: str | None = None, *, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw one metric of `evals_result_`, by default the first, for every set."""
+        from tabwise.report.models import plot_learning_curves
+
+        self._check_fitted()
+        return plot_learning_curves(self.evals_result_, self.best_iteration_, metric, ax)
 
     def save(self, path: StrPath) -> None:
         """Write the fitted model to a file that `tabwise.load` opens.

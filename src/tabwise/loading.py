@@ -1,6 +1,10 @@
 """Open a saved model."""
 
+import codecs
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import tabwise
@@ -14,13 +18,42 @@ _LONGEST_REASON = 300
 
 
 def load(path: StrPath) -> Any:
-    """Open a model that `save` wrote. No code from the file is run.
+    """Open a model that `save` wrote, a LightGBM text model or an XGBoost JSON model.
 
-    Raises `ModelFileError`, a `ValueError`, if the file is damaged, altered or of a newer format.
+    No code from the file is run. Raises `ModelFileError`, a `ValueError`, if the file is damaged,
+    altered or of a newer format, or holds what tabwise cannot represent.
     """
+    if _is_foreign(path):
+        return _load_foreign(path)
     manifest, arrays = read_archive(path)
-    try:
+    with _explaining(path):
         return _estimator_class(manifest["estimator"])._from_manifest(manifest, arrays)
+
+
+def _is_foreign(path: StrPath) -> bool:
+    """The first bytes decide, never the name."""
+    with open(path, "rb") as file:
+        start = file.read(16).removeprefix(codecs.BOM_UTF8)
+    return start.lstrip().startswith((b"tree\n", b"tree\r", b"{", b"binf"))
+
+
+def _load_foreign(path: StrPath) -> Any:
+    from tabwise.boost.importing import import_model
+    from tabwise.forest.formats.foreign import Unsupported
+
+    content = Path(path).read_bytes()
+    with _explaining(path):
+        try:
+            return import_model(content)
+        except Unsupported as error:
+            reason = str(error)[:_LONGEST_REASON]
+    raise ModelFileError(f"Cannot open {os.fspath(path)!r}. tabwise does not support {reason}.")
+
+
+@contextmanager
+def _explaining(path: StrPath) -> Iterator[None]:
+    try:
+        yield
     except _MALFORMED as error:
         reason = str(error) if isinstance(error, ValueError) else repr(error)
         reason = "".join(c if c.isprintable() else " " for c in reason[:_LONGEST_REASON])

@@ -1,18 +1,25 @@
 """All that a fitted booster does. The estimators add only their parameters and ``fit``."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from tabwise.base import TabularEstimator
+from tabwise.explanation import Explanation, check_size
 from tabwise.forest.forest import Forest
 from tabwise.forest.links import LINKS, apply_link
+from tabwise.forest.nodes import used_features
 from tabwise.forest.predict import predict_leaves, predict_raw, staged_raw
+from tabwise.intervals.mixin import IntervalMixin
 from tabwise.jit import count_threads
-from tabwise.table import SparseTable, Table
+from tabwise.storage import StrPath
+from tabwise.table import ColumnSpec, SparseTable, Table
 from tabwise.table.targets import Labels, numeric_target
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # What training leaves behind, and the type that each must have in a file.
 _RECORDS = {
@@ -38,12 +45,14 @@ class ForestModel(TabularEstimator):
     def apply(self, X: Any) -> np.ndarray:
         """The leaf that each row reaches in each tree, of shape (rows, trees)."""
         table = self._forest_table(X)
-        return predict_leaves(self.forest_, table, count_threads(self.n_jobs))
+        return predict_leaves(self.forest_, table, self._count_threads(table))
 
     def importances(self, kind: str = "gain") -> np.ndarray:
         """Each column's total ``"gain"``, or the number of times that it is ``"split"``."""
         self._check_fitted()
-        return self.forest_.importances(kind)
+        used = self.forest_.prepared(used_features)
+        columns, credit = self._credit_columns(used, self.forest_.importances(kind)[used], (0,))
+        return np.bincount(columns, credit, self.schema_.n_columns).astype(np.float64)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -51,14 +60,88 @@ class ForestModel(TabularEstimator):
         gains = self.importances("gain")
         return gains / (gains.sum() or 1.0)
 
+    def explain(self, X: Any, offset: Any = None, *, interactions: bool = False) -> Explanation:
+        """Exact SHAP values, which add up to `predict_raw`. An offset is in the base values."""
+        from tabwise.forest.shap import tree_shap
+
+        encoded = self._encode(X)
+        table, forest = self._forest_columns(encoded), self.forest_
+        shift = self._check_offset(offset, table.n_rows)
+        n_used = len(forest.prepared(used_features))
+        shape = (table.n_rows, *[n_used] * (1 + bool(interactions)), forest.n_outputs)
+        check_size(shape, "Explain fewer rows at a time.")
+        credit = tree_shap(forest, table, self._count_threads(table), bool(interactions))
+        columns, values = self._credit_columns(credit.columns, credit.values, axes=(1,))
+        pairs = credit.interactions
+        if pairs is not None:
+            _, pairs = self._credit_columns(credit.columns, pairs, axes=(1, 2))
+        base = credit.expected if shift is None else credit.expected + shift
+        return Explanation(
+            self.schema_, encoded, columns, values, base, self._output_names(), pairs
+        )
+
+    def export(self, path: StrPath) -> None:
+        """Write the model as ONNX (``.onnx``), or in LightGBM's text format (``.txt``)."""
+        from tabwise.boost.exporting import export_model
+
+        self._check_fitted()
+        export_model(self, path)
+
+    def plot_importances(
+        self, kind: str = "gain", *, max_columns: int | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw `importances` as bars, the largest first."""
+        from tabwise.report.models import plot_importances
+
+        totals = self.importances(kind)
+        return plot_importances(totals, self.schema_.names, kind, max_columns, ax)
+
+    def plot_tree(self, index: int = 0, *, max_depth: int = 3, ax: "Axes | None" = None) -> "Axes":
+        """Draw the top ``max_depth`` levels of one tree."""
+        from tabwise.report.tree import plot_tree
+
+        self._check_fitted()
+        return plot_tree(self.forest_, index, self._describe_feature, max_depth, ax)
+
+    def _forest_columns(self, table: Table | SparseTable) -> Table | SparseTable:
+        """From the user's encoded columns to those that the forest reads."""
+        return table
+
+    def _credit_columns(
+        self, features: np.ndarray, credit: np.ndarray, axes: tuple[int, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From credit for some of the forest's ``features``, along ``axes``, to the user's columns.
+
+        Returns the positions of those that may have credit, ascending, and what each has.
+        """
+        return features, credit
+
+    def _describe_feature(self, feature: int) -> ColumnSpec:
+        """The name and kind of one of the forest's features."""
+        return self.schema_.column(feature)
+
+    def _output_names(self) -> list[Any] | None:
+        return None
+
+    def _encode(self, X: Any) -> Table | SparseTable:
+        table = super()._encode(X)
+        if "imported_from" in getattr(self, "params_", ()):
+            from tabwise.forest.formats.foreign import check_input
+
+            check_input(self.forest_, self.schema_, X, table)
+        return table
+
     def _forest_table(self, X: Any) -> Table | SparseTable:
-        """The user's table as the columns that the forest reads."""
-        return self._encode(X)
+        return self._forest_columns(self._encode(X))
+
+    def _count_threads(self, table: Table | SparseTable) -> int:
+        # Asking the system takes longer than predicting a row.
+        return 1 if table.n_rows == 1 else count_threads(self.n_jobs)
 
     def _raw(self, X: Any, offset: Any = None) -> np.ndarray:
         table = self._forest_table(X)
         shift = self._check_offset(offset, table.n_rows)
-        raw = predict_raw(self.forest_, table, count_threads(self.n_jobs))
+        raw = predict_raw(self.forest_, table, self._count_threads(table))
         return raw if shift is None else raw + shift
 
     def _response(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -69,7 +152,7 @@ class ForestModel(TabularEstimator):
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         table = self._forest_table(X)
         shift = self._check_offset(offset, table.n_rows)
-        stages = staged_raw(self.forest_, table, count_threads(self.n_jobs))
+        stages = staged_raw(self.forest_, table, self._count_threads(table))
         return stages if shift is None else (raw + shift for raw in stages)
 
     def _staged_response(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
@@ -153,6 +236,9 @@ class ForestClassifier(ClassifierMixin, ForestModel):
         """Yield `decision_function` after each round."""
         return map(_squeeze, self._staged_raw(X, offset))
 
+    def _output_names(self) -> list[Any]:
+        return list(self.classes_.tolist())
+
     def _choose(self, raw: np.ndarray) -> np.ndarray:
         if self._labels is None:
             return (raw > 0).astype(np.int64)
@@ -178,7 +264,7 @@ class ForestClassifier(ClassifierMixin, ForestModel):
             raise ValueError("the model's classes do not match its outputs and link")
 
 
-class ForestRegressor(RegressorMixin, ForestModel):
+class ForestRegressor(RegressorMixin, IntervalMixin, ForestModel):
     """One output, or one for each target or quantile."""
 
     _holdout: tuple[np.ndarray, np.ndarray] | None = None  # Predictions and targets.
@@ -190,6 +276,15 @@ class ForestRegressor(RegressorMixin, ForestModel):
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield `predict` after each round."""
         return map(_squeeze, self._staged_response(X, offset))
+
+    def _hints(self, predictions: np.ndarray) -> list[np.ndarray]:
+        if self.link_ != "sorted" or predictions.ndim == 1:
+            return super()._hints(predictions)
+        # Several quantiles are of one target.
+        return [np.column_stack((np.median(predictions, axis=1), np.ptp(predictions, axis=1)))]
+
+    def _lowest_target(self) -> float:
+        return 0.0 if self.link_ in ("exp", "logistic") else -np.inf
 
 
 class ForestRanker(ForestModel):

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from tabwise.base import TabularEstimator
 from tabwise.callbacks import Callback, Step
+from tabwise.intervals.mixin import IntervalMixin
 from tabwise.neural import fitting
 from tabwise.neural.checkpoint import Checkpoint
 from tabwise.neural.checks import check_count
@@ -20,6 +20,7 @@ from tabwise.neural.history import History, Scores
 from tabwise.neural.model import Model
 from tabwise.neural.networks import NETWORKS, Network, NetworkModule
 from tabwise.neural.networks.config import expand_name
+from tabwise.neural.serving import NetworkModel
 from tabwise.neural.settings import Settings, choose_metrics
 from tabwise.neural.tasks import Classification, Regression, Task
 from tabwise.neural.training import Scorer, Training
@@ -29,7 +30,7 @@ from tabwise.table.holdout import eval_pairs, per_eval_set
 from tabwise.table.targets import Labels, check_weights, class_weights, numeric_target
 
 
-class NeuralEstimator(TabularEstimator):
+class NeuralEstimator(NetworkModel):
     """What the classifier and the regressor share."""
 
     def __init__(
@@ -156,6 +157,7 @@ class NeuralEstimator(TabularEstimator):
         start.model.module.eval().cpu()
         self._publish(history)
         self._explain_unused_metric(metrics[0].name, has_scores=bool(sets))
+        self._use_holdout(sets)
 
     def _fit_constant(self, data: Dataset, sets: dict[str, Dataset]) -> None:
         self._model = fitting.constant_model(data, self._learn_task(data.y))
@@ -163,6 +165,7 @@ class NeuralEstimator(TabularEstimator):
         history = History(best=1)
         history.record(0.0, scorer() or {})
         self._publish(history)
+        self._use_holdout(sets)
 
     def _publish(self, history: History) -> None:
         self.n_iter_ = history.n_iterations
@@ -336,7 +339,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         return Classification(len(self.classes_))
 
 
-class NeuralRegressor(RegressorMixin, NeuralEstimator):
+class NeuralRegressor(RegressorMixin, IntervalMixin, NeuralEstimator):
     """A neural network that predicts one number or several from a raw table.
 
     `network` is a name, such as "tabm" or "ft_transformer", or a configuration from

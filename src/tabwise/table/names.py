@@ -79,7 +79,7 @@ def match_columns(wanted: Sequence[str], source: Source, owner: str) -> Sequence
 
 
 def _find(wanted: Sequence[str], given: list[str]) -> dict[str, int]:
-    """Match equal names, then the rest despite case and spaces where that leaves no choice."""
+    """Match equal names, then the rest despite case, spaces and underscores if just one fits."""
     exact = set(wanted)
     found: dict[str, int] = {}
     spare = defaultdict(list)
@@ -100,4 +100,5 @@ def _find(wanted: Sequence[str], given: list[str]) -> dict[str, int]:
 
 
 def _fold(name: str) -> str:
-    return "".join(name.split()).casefold()
+    # LightGBM's files have an underscore for each space in a name.
+    return "".join(name.split()).replace("_", "").casefold()

@@ -1,0 +1,1 @@
+"""Other libraries' model files: reading LightGBM and XGBoost, writing LightGBM and ONNX."""

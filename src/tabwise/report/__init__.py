@@ -1,0 +1,1 @@
+"""Plots. Matplotlib is imported only when one is drawn."""
