@@ -87,6 +87,9 @@ class TabularEstimator(BaseEstimator):
         if unknown:
             raise ValueError(f"it has the parameters {unknown}, perhaps from a newer tabwise")
         model = cls(**{name: from_portable(value) for name, value in parameters.items()})
+        # Most parameters matter only to fit, which checks them. Predicting uses this one.
+        if not isinstance(getattr(model, "n_jobs", None), int | None):
+            raise ValueError("its n_jobs is not an integer")
         model._set_schema(Schema.from_json(manifest["schema"]))
         model._set_state(manifest["state"], arrays)
         return model

@@ -8,7 +8,7 @@ import numpy as np
 from tabwise.portable import Unsaved
 from tabwise.table.columns import as_coded, plain_values
 from tabwise.table.frames import from_vector
-from tabwise.table.levels import LevelIndex, canonical_levels
+from tabwise.table.levels import number_levels
 from tabwise.table.raw import Numbers, UnusableType
 from tabwise.table.sources import is_vector
 from tabwise.table.values import quote
@@ -61,8 +61,7 @@ def encode_groups(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
         if isinstance(raw, Numbers) and raw.values.dtype.kind != "f":
             per_value: Any = np.arange(len(column.values))
         else:
-            values = plain_values(column)
-            per_value = list(map(LevelIndex(canonical_levels(values)).code, values))
+            per_value = number_levels(plain_values(column))[1]
     except UnusableType as error:
         raise TypeError(f"{name} must hold ids, not values of type {error.type_name}.") from None
     codes = column.spread(per_value, -1, np.int32)

@@ -14,7 +14,7 @@ from tabwise.table.columns import (
     exceeds_float64,
     plain_values,
 )
-from tabwise.table.levels import canonical_levels
+from tabwise.table.levels import number_levels
 from tabwise.table.limits import MAX_LEVELS
 from tabwise.table.raw import EXACT_INTEGERS, Coded, Numbers, Raw, Times
 from tabwise.table.tables import MISSING
@@ -71,7 +71,7 @@ def _empty(name: str, n_rows: int) -> tuple[ColumnSpec, np.ndarray]:
 def _learn_categories(
     name: str, column: Coded, values: list[Value]
 ) -> tuple[ColumnSpec, np.ndarray]:
-    levels = canonical_levels(values)
+    levels, codes = number_levels(values)
     if not levels:
         return _empty(name, len(column.codes))
     if len(levels) > MAX_LEVELS:
@@ -79,8 +79,7 @@ def _learn_categories(
             f"Column {quote(name)} has {len(levels):,} categories; the limit is {MAX_LEVELS:,}. "
             "If it is an identifier, drop it."
         )
-    spec = ColumnSpec(name, "category", levels)
-    return spec, column.spread(list(map(spec.index.code, values)), MISSING, np.int32)
+    return ColumnSpec(name, "category", levels), column.spread(codes, MISSING, np.int32)
 
 
 def _spec_of_numbers(name: str, column: Numbers) -> ColumnSpec:

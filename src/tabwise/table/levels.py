@@ -1,6 +1,6 @@
 """Categories by value: their one canonical order, and how a new value finds its level."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,15 +23,28 @@ AMBIGUOUS = -3
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def canonical_levels(values: Iterable[Value]) -> tuple[Level, ...]:
-    """The distinct values in sorted order, as all booleans, all numbers or all text."""
-    present: list[Any] = [value for value in values if value is not None]
-    types = set(map(type, present))
+def number_levels(values: Sequence[Value]) -> tuple[tuple[Level, ...], np.ndarray]:
+    """The distinct values in sorted order, as all booleans, all numbers or all text, and the code
+    of each value."""
+    present = [k for k, value in enumerate(values) if value is not None]
+    uniform = _in_one_type([values[k] for k in present])
+    # Sorting alone finds the equal ones. A set of a million levels would miss the cache on each.
+    order = np.array(sorted(range(len(uniform)), key=uniform.__getitem__), np.intp)
+    ranked = np.array(uniform, object)[order]
+    is_new = np.ones(len(ranked), bool)
+    is_new[1:] = ranked[1:] != ranked[:-1]
+    codes = np.full(len(values), MISSING, np.int32)
+    codes[np.array(present, np.intp)[order]] = np.cumsum(is_new) - 1
+    return tuple(ranked[is_new].tolist()), codes
+
+
+def _in_one_type(values: list[Any]) -> list[Any]:
+    types = set(map(type, values))
+    if types in ({str}, {bool}):
+        return values
     if types & {str, Time}:
-        present = present if types == {str} else [as_text(value) for value in present]
-    elif types != {bool}:
-        present = [v if isinstance(v, float) and not v.is_integer() else int(v) for v in present]
-    return tuple(sorted(set(present)))
+        return [as_text(value) for value in values]
+    return [v if isinstance(v, float) and not v.is_integer() else int(v) for v in values]
 
 
 class LevelIndex:

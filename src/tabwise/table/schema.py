@@ -11,7 +11,7 @@ import numpy as np
 
 from tabwise.table.columns import KINDS, ColumnSpec, encode_column, encode_scalar, exceeds_float64
 from tabwise.table.inference import MAX_ORIGIN, gaps, learn_column
-from tabwise.table.levels import canonical_levels
+from tabwise.table.levels import number_levels
 from tabwise.table.limits import MAX_COLUMNS, MAX_LEVELS
 from tabwise.table.names import DefaultNames, list_names, match_columns, position_of
 from tabwise.table.raw import UnusableType
@@ -272,7 +272,7 @@ def _spec_from_json(name: str, entry: dict[str, Any]) -> ColumnSpec:
     _require(_is_list_of(levels, bool, int, float, str) and len(levels) <= MAX_LEVELS, what)
     _require(bool(levels) == (kind == "category"), what)
     _require(all(level == level for level in levels), what)
-    _require(list(canonical_levels(levels)) == levels, f"the order of the levels of {what}")
+    _require(list(number_levels(levels)[0]) == levels, f"the order of the levels of {what}")
     return ColumnSpec(name, kind, tuple(levels), origin, empty)
 
 

@@ -209,7 +209,7 @@ def _sorted_positions(values: list[Any]) -> list[int]:
     positions = range(len(values))
     try:
         return sorted(positions, key=values.__getitem__)
-    except TypeError:  # Mixed types have no order of their own.
+    except (TypeError, ValueError, OverflowError):  # Mixed types have no order of their own.
         return sorted(positions, key=lambda k: (type(values[k]).__name__, str(values[k])))
 
 

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import numbers
 import re
+import sys
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=dt.UTC)
 _SECONDS_PER_DAY = 86_400
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_FARTHEST_DATE_SECONDS = 2**62 / 10**6  # Its microseconds fit in 64 bits.
 _LONGEST_QUOTE = 60
 
 
@@ -61,6 +63,8 @@ def plain(value: Any) -> Value:
     """The one form of a value, whichever library made it. Raises TypeError for a container."""
     if isinstance(value, str):
         return str.__str__(value) if value.strip() else None
+    if type(value) is int and value.bit_length() > sys.float_info.max_exp:
+        return to_float(value)
     if type(value) in (float, int, bool):
         return value if value == value else None
     if is_missing(value):
@@ -74,7 +78,7 @@ def plain(value: Any) -> Value:
     if isinstance(value, Decimal) and value.is_finite() and value.adjusted() < 20:
         return int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, numbers.Real | Decimal):
-        return float(value)
+        return to_float(value)
     if isinstance(value, bytes):
         return plain(value.decode(errors="backslashreplace"))
     if isinstance(value, numbers.Complex | list | dict | set | frozenset | np.ndarray):
@@ -125,8 +129,8 @@ def to_seconds(times: np.ndarray) -> np.ndarray:
     return seconds
 
 
-def to_float(number: int | float) -> float:
-    """Like float(), but an integer past its range becomes an infinity."""
+def to_float(number: Any) -> float:
+    """Like float(), but a number past its range becomes an infinity."""
     try:
         return float(number)
     except OverflowError:
@@ -136,7 +140,7 @@ def to_float(number: int | float) -> float:
 def as_text(value: Value) -> str:
     """The text that a value has as a category: 7.0 is "7", and a date is in ISO 8601."""
     if isinstance(value, Time):
-        if value.kind == "duration":
+        if value.kind == "duration" or abs(value.seconds) > _FARTHEST_DATE_SECONDS:
             return f"{as_text(value.seconds)}s"
         moment = np.datetime64(round(value.seconds * 10**6), "us")
         return str(np.datetime_as_string(moment, unit="auto"))
