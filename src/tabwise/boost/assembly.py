@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabwise.boost.bins import Bins, starts
+from tabwise.boost.bins import Bins
+from tabwise.boost.segments import starts
 from tabwise.forest.forest import Forest
 
 _LARGEST_GAIN = 1e290  # A target near float64's limit overflows, but importances must add up.

@@ -18,14 +18,17 @@ from typing import Any
 import numpy as np
 
 from tabwise.boost.cuts import CutRule, Cuts, cut_columns
+from tabwise.boost.guide import Guide, make_guide
 from tabwise.boost.randomness import spread_sample
+from tabwise.boost.segments import starts
+from tabwise.boost.sorting import sort_rows
 from tabwise.jit import Struct, Worker, kernel
 from tabwise.jit.columns import Columns, describe_columns, read_value
 from tabwise.jit.struct import Bytes, Doubles, Doubles2, Ints, Longs
 from tabwise.table import SparseTable, Table
 
-# Edges come from a sample that gives each bin some 400 rows.
-_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN = 100_000, 400
+# Edges come from a sample that gives each bin at least 250 rows.
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN = 64_000, 250
 # A column with fewer non-zeros than this in the sample is cut on all its rows instead, so that
 # no rare value is overlooked.
 _SCARCE = 2_000
@@ -35,12 +38,13 @@ MIN_LEVEL_ROWS = 10  # A rarer level's gradients say too little to place it in a
 
 
 class Bins(Struct):
-    """All arrays are by feature, but for ``edges`` and ``level_code``."""
+    """All arrays are by feature, but for ``edges``, the guide and ``level_code``."""
 
     n_bins: Longs  # Without the missing bin, whose code this therefore is.
     n_low: Longs  # Bins below the default.
     edge_start: Longs
     edges: Doubles  # A value at most edge b lies in bin b or below.
+    guide: Guide
     level_start: Longs
     level_code: Ints
     is_categorical: Bytes
@@ -78,17 +82,6 @@ def table_columns(table: Table) -> np.ndarray:
     return describe_columns(table.columns if table.matrix is None else table.matrix)
 
 
-def starts(lengths: np.ndarray) -> np.ndarray:
-    """Where consecutive stretches of these lengths begin, and where the last one ends."""
-    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
-
-
-def stretches(first: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Concatenate ``range(f, f + n)`` for each first ``f`` and length ``n``."""
-    bounds = starts(lengths)
-    return np.repeat(first - bounds[:-1], lengths) + np.arange(bounds[-1])
-
-
 def _numeric_bins(n_features: int, tasks: list[np.ndarray], parts: list[Cuts]) -> Bins:
     n_edges, density = np.zeros(n_features, np.int64), np.zeros(n_features)
     is_used = np.zeros(n_features, np.uint8)
@@ -102,6 +95,7 @@ def _numeric_bins(n_features: int, tasks: list[np.ndarray], parts: list[Cuts]) -
         n_low=np.diff(starts(edges < 0)[edge_start]),
         edge_start=edge_start,
         edges=edges,
+        guide=make_guide(edges, edge_start),
         is_used=is_used,
         density=density,
     )
@@ -152,7 +146,7 @@ def _cut_dense(
 ) -> Cuts:
     columns = columns[features]
     sampled = _gathered(columns, sample)
-    sampled.sort(axis=1)
+    sort_rows(sampled)
     values, lengths = sampled.ravel(), np.full(len(features), len(sample))
     represented = lengths.copy()
     if len(sample) < n_rows:

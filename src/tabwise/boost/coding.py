@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tabwise.boost.bins import Bins, starts
+from tabwise.boost.bins import Bins
+from tabwise.boost.guide import find_bins
+from tabwise.boost.segments import starts
 from tabwise.jit import Struct, Team, Worker, helper, kernel, share
 from tabwise.jit.columns import Columns, describe_columns, read_value
 from tabwise.jit.struct import Bytes, Bytes2, Doubles2, Ints, Ints2, Longs, Longs2
@@ -114,16 +116,7 @@ def _code_values(bins: Bins, feature: int, values: np.ndarray, codes: np.ndarray
             codes[i] = level_code[level] if level >= 0 else n_bins * (level == MISSING)
         return n_missing
 
-    # A binary search for all values in step: no branch to mispredict, and no load waits on another.
-    edges = bins.edges[bins.edge_start[feature] :]
-    for i in range(len(values)):
-        codes[i] = 0
-    n_candidates = n_bins
-    while n_candidates > 1:
-        half = n_candidates >> 1
-        for i in range(len(values)):
-            codes[i] += half * (edges[codes[i] + half - 1] < values[i])
-        n_candidates -= half
+    find_bins(bins.guide, feature, bins.edges[bins.edge_start[feature] :], values, codes)
     for i in range(len(values)):
         found, is_missing = codes[i], values[i] != values[i]
         code = (found < n_low) * (found + 1) + (found > n_low) * (n_low + n_bins - found)

@@ -34,7 +34,7 @@ from tabwise.table import Schema, SparseTable, Table
 from tabwise.table.holdout import encode_groups, eval_pairs, per_eval_set
 from tabwise.table.targets import Labels, as_array, check_weights, class_weights, numeric_target
 
-_MOST_ROWS = 2**31 - 1  # An entry keeps its row in 31 bits.
+_MOST_ROWS = 2**31 - 1  # Lists of rows are int32.
 # These say how a fit is run, and not what it learns.
 _OPERATIONAL = ("checkpoint", "n_jobs", "verbose")
 

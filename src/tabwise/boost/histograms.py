@@ -17,7 +17,8 @@ from tabwise.jit import Worker, helper, kernel, ops, share
 COLUMN_CELLS = 256
 # Columns added in one sweep over a chunk. Their cells, 2 KB each, must fit a 32 KB L1 cache.
 SWEEP_COLUMNS = 14
-LOOKAHEAD = 24  # Rows that take about as long to add as one takes to arrive from memory.
+LOOKAHEAD = 32  # Rows that take a little longer to add than one takes to arrive from memory.
+_NEAR_LOOKAHEAD = 6  # The same, from the L2 cache.
 
 
 @helper
@@ -116,7 +117,7 @@ def build_columns(growth: Growth, worker: Worker) -> None:
                     columns = growth.columns[start : min(start + width, stop)]
                     for j in range(len(columns)):
                         positions[j] = groups[columns[j]].position
-                    _add_rows(growth, worker, panel, n_loaded, len(columns))
+                    _add_rows(growth, worker, panel, n_loaded, len(columns), start == first)
                     for j in range(len(columns)):
                         group = groups[columns[j]]
                         own = cells[j * COLUMN_CELLS :][: group.stop - group.start]
@@ -130,15 +131,24 @@ def build_columns(growth: Growth, worker: Worker) -> None:
 
 
 @helper
-def _add_rows(growth: Growth, worker: Worker, panel: int, n_rows: int, n_columns: int) -> None:
+def _add_rows(
+    growth: Growth, worker: Worker, panel: int, n_rows: int, n_columns: int, is_cold: bool
+) -> None:
+    """``is_cold`` says that no earlier sweep has brought the chunk's rows into the cache."""
     rows, addends = growth.chunk_rows[worker.index], growth.chunk_addends[worker.index]
     cells, positions = growth.cells[worker.index], growth.positions[worker.index]
-    codes = growth.layout.panels[panel]
-    for i in range(min(n_rows, LOOKAHEAD)):
+    codes, first = growth.layout.panels[panel], positions[0]
+    are_adjacent = positions[n_columns - 1] - first == n_columns - 1
+    for i in range(min(n_rows, LOOKAHEAD) * is_cold):
         ops.prefetch(codes, rows[i])
     for i in range(n_rows):
-        ops.prefetch(codes, rows[i + LOOKAHEAD])
+        if is_cold:
+            ops.prefetch(codes, rows[i + LOOKAHEAD])
+        ops.prefetch_near(codes, rows[i + _NEAR_LOOKAHEAD])
         row, addend = codes[rows[i]], addends[i]
+        if are_adjacent:
+            ops.tally(cells, row[first:], n_columns, addend)
+            continue
         # The constant bound lets LLVM unroll this, with each column's cells at a fixed offset.
         for j in range(SWEEP_COLUMNS):
             if j >= n_columns:

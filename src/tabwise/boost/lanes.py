@@ -1,6 +1,6 @@
 """How a row's gradient and Hessian are packed, so that one integer addition sums a cell.
 
-    entry   | gradient 14 | Hessian 14 | unused 4 | heavy 1 | row 31 |
+    entry   | gradient 14 | Hessian 14 | unused 3 | heavy 1 | row 32 |
     cell    | top lane 26              | middle lane 26   | count 12 |
 
 The lanes are signed. A cell can take `CELL_ROWS` digits of 14 bits before one overflows.
@@ -13,7 +13,7 @@ from tabwise.jit import helper
 
 DIGIT_BITS = 14
 DIGIT_MAX = 2 ** (DIGIT_BITS - 1) - 1
-HEAVY = 1 << 31
+HEAVY = 1 << 32
 
 _COUNT_BITS = 12
 _LANE_BITS = DIGIT_BITS + _COUNT_BITS

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import numpy as np
 
-from tabwise.boost.bins import starts, stretches
+from tabwise.boost.segments import starts, stretches
 from tabwise.boost.store import Store
 from tabwise.jit import Struct, Team, Worker, kernel, share
 from tabwise.jit.struct import Bytes3, Ints, Layout, Longs, Longs2, aligned_zeros

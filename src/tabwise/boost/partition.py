@@ -16,7 +16,7 @@ from tabwise.jit import Struct, Team, Worker, helper, kernel
 from tabwise.jit.struct import Bytes, Bytes2, Layout, Longs, Longs2, aligned_zeros
 
 BLOCK = 1024  # Long enough to stream from memory, short enough to balance small tables.
-ROW_MASK = 2**31 - 1
+ROW_MASK = 2**32 - 1
 _N_BYTE_CODES = 256
 _LINE_WORDS = 8  # Keeps the counters of two threads off one cache line.
 

@@ -42,13 +42,19 @@ def _call_external(builder: Any, name: str, result: Any, *values: Any) -> None:
     builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
-@_operation(ops.prefetch)
-def _prefetch(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> None:
-    address = element_address(context, builder, kinds[0], array, [index], checked=False)
-    # The second-level cache allows more misses in flight than the first: gathers ran 20% faster.
-    for_reading, into_second_level, is_data = I32(0), I32(2), I32(1)
-    arguments = builder.bitcast(address, POINTER), for_reading, into_second_level, is_data
-    _call_external(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+def _prefetcher(locality: int) -> Callable[..., None]:
+    def generate(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> None:
+        address = element_address(context, builder, kinds[0], array, [index], checked=False)
+        for_reading, is_data = I32(0), I32(1)
+        arguments = builder.bitcast(address, POINTER), for_reading, I32(locality), is_data
+        _call_external(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+    return generate
+
+
+# The second-level cache allows more misses in flight than the first: gathers ran 20% faster.
+_operation(ops.prefetch)(_prefetcher(locality=2))
+_operation(ops.prefetch_near)(_prefetcher(locality=3))
 
 
 @_operation(ops.load, lambda address, dtype: widened(dtype.instance_type))
@@ -56,6 +62,23 @@ def _load(context: Any, builder: Any, kinds: Any, address: Any, dtype: Any) -> A
     kind = kinds[1].instance_type
     pointer = builder.inttoptr(address, context.get_data_type(kind).as_pointer())
     return load_number(context, builder, kind, pointer)
+
+
+@_operation(ops.tally)
+def _tally(
+    context: Any, builder: Any, kinds: Any, cells: Any, codes: Any, n_codes: Any, amount: Any
+) -> None:
+    blocks = [builder.append_basic_block() for _ in range(ops.TALLY_WIDTH + 1)]
+    jump = builder.switch(n_codes, blocks[0])
+    for j in range(ops.TALLY_WIDTH):
+        jump.add_case(I64(j + 1), blocks[j + 1])
+        builder.position_at_end(blocks[j + 1])
+        code = builder.load(element_address(context, builder, kinds[1], codes, [I64(j)]))
+        index = builder.add(builder.zext(code, I64), I64(256 * j))
+        cell = element_address(context, builder, kinds[0], cells, [index])
+        builder.store(builder.add(builder.load(cell), amount), cell)
+        builder.branch(blocks[j])
+    builder.position_at_end(blocks[0])
 
 
 @_operation(ops.float_bits, types.int64)

@@ -10,18 +10,33 @@ import numpy as np
 from tabwise.jit.struct import Struct
 from tabwise.jit.worker import Worker
 
+TALLY_WIDTH = 16
+
 
 def _kernels_only() -> NoReturn:
     raise NotImplementedError("this operation exists only inside a kernel")
 
 
 def prefetch(array: np.ndarray, index: int) -> None:
-    """Start fetching ``array[index]`` into the cache. Any index is safe."""
+    """Start fetching ``array[index]`` into the second-level cache. Any index is safe."""
+    _kernels_only()
+
+
+def prefetch_near(array: np.ndarray, index: int) -> None:
+    """As `prefetch`, but into the first-level cache: for data that is needed within moments."""
     _kernels_only()
 
 
 def load(address: int, dtype: type) -> Any:
     """Read one number of NumPy type ``dtype`` from memory. Never bounds-checked."""
+    _kernels_only()
+
+
+def tally(cells: np.ndarray, codes: np.ndarray, n_codes: int, amount: int) -> None:
+    """``cells[256 * j + codes[j]] += amount`` for each j below ``n_codes``, at most `TALLY_WIDTH`.
+
+    It jumps into an unrolled sequence, so each j costs one load and one addition and no test.
+    """
     _kernels_only()
 
 
