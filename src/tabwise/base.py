@@ -1,6 +1,6 @@
 """What every tabwise estimator shares: a schema, and saving."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,6 +11,9 @@ from tabwise.portable import from_portable, to_portable
 from tabwise.storage import StrPath, write_archive
 from tabwise.table import Schema, SparseTable, Table
 from tabwise.table.names import are_numbered
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class TabularEstimator(BaseEstimator):

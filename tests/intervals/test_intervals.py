@@ -89,3 +89,14 @@ def test_a_damaged_calibration_is_refused():
         for fault in (array[::-1] - 10**6 if name != "edges" else array[1:], array[:, None]):
             with pytest.raises(ValueError, match="damaged"):
                 Calibration.from_arrays(arrays | {name: fault}, 3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"objective": "quantile", "quantiles": [0.2, 0.5, 0.8]}])
+def test_a_fit_calibrates_on_its_own_holdout_and_forgets_the_last(settings):
+    _, X, y = model_and_rows(9000, lambda X, _: np.exp(X[:, 2]))
+    model = tw.BoostRegressor(preset="plain", n_estimators=30, validation=0.3, **settings)
+    bounds = model.fit(X[:6000], y[:6000]).predict_interval(X[6000:])
+    assert is_covered(bounds, y[6000:]).mean() == pytest.approx(0.9, abs=0.025)
+    assert np.corrcoef(np.log(np.diff(bounds)[:, 0]), X[6000:, 2])[0, 1] > 0.8
+    with pytest.raises(ValueError, match="Call calibrate"):
+        model.set_params(validation=None).fit(X[:99], y[:99]).predict_interval(X)

@@ -109,8 +109,8 @@ class _Booster(BoostParameters, ForestModel):
         trained = train(data, eval_sets, schema, values, context, start, self._notifier(callbacks))
 
         self._set_schema(schema)
-        self._adopt(trained, labels)
         self.link_, self._uses_offset = loss.link, data.offset is not None
+        self._adopt(trained, labels)
         self.params_ = _recordable(learned)
         self._seconds = dict(stopwatch.seconds)
         checkpoint.remove()
@@ -281,7 +281,8 @@ class BoostRegressor(RegressorParameters, ForestRegressor, _Booster):
 
     def _adopt(self, trained: Trained, labels: Labels | None) -> None:
         super()._adopt(trained, labels)
-        self._holdout = trained.holdout
+        if trained.holdout is not None:
+            self._calibrate_on_holdout(*trained.holdout)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

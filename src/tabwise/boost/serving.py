@@ -267,8 +267,6 @@ class ForestClassifier(ClassifierMixin, ForestModel):
 class ForestRegressor(RegressorMixin, IntervalMixin, ForestModel):
     """One output, or one for each target or quantile."""
 
-    _holdout: tuple[np.ndarray, np.ndarray] | None = None  # Predictions and targets.
-
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Predictions: 1-D, or of shape (rows, outputs) with several targets or quantiles."""
         return _squeeze(self._response(X, offset))

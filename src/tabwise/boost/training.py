@@ -22,7 +22,7 @@ class Trained:
     forest: Forest
     history: History
     scores: dict[str, float]
-    holdout: tuple[np.ndarray, np.ndarray] | None  # Predictions from before a refit, and targets.
+    holdout: tuple[Any, np.ndarray, np.ndarray] | None  # Rows, predictions before a refit, targets.
 
 
 def train(
@@ -53,7 +53,7 @@ def train(
     if sets and context.loss.task == "regression":
         held_out = list(sets.values())[-1]
         raw = predict_raw(forest, held_out.table, context.n_threads)
-        holdout = respond(context.loss, raw, held_out), held_out.y
+        holdout = held_out.table, respond(context.loss, raw, held_out), held_out.y
     if part is not data and values["refit"]:
         del part, sets
         forest = execute(replace(whole, name="refitting", n_rounds=forest.n_rounds), context).forest

@@ -14,9 +14,17 @@ from typing import Annotated
 import typer
 
 import tabwise
-from tabwise.cli import demo, evaluate, fit, predict, terminal, warmup
+from tabwise.cli import demo, evaluate, explain, export, fit, predict, terminal, warmup
 
-_COMMANDS = (demo.demo, fit.fit, predict.predict, evaluate.evaluate, warmup.warmup)
+_COMMANDS = (
+    demo.demo,
+    fit.fit,
+    predict.predict,
+    evaluate.evaluate,
+    explain.explain,
+    export.export,
+    warmup.warmup,
+)
 
 
 def _show_version(is_asked: bool) -> None:

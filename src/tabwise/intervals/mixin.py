@@ -11,12 +11,15 @@ from tabwise.intervals.conformal import Calibration
 from tabwise.table import Schema, SparseTable, Table
 from tabwise.table.targets import numeric_target
 
+# Enough for a quarter of a point of coverage, at little cost to a fit or to its file.
+_MOST_HOLDOUT_ROWS = 20_000
+
 
 class IntervalMixin(TabularEstimator):
     """Comes before the estimator's other bases, whose saved state it adds to."""
 
     predict: Callable[..., np.ndarray]
-    _calibrations: list[Calibration]  # One for each target, or none.
+    _calibrations: tuple[Calibration, ...] = ()  # One for each target, or none.
 
     def calibrate(self, X: Any, y: Any, **predict_params: Any) -> Self:
         """Measure the errors on rows that the model was not trained on, for `predict_interval`.
@@ -51,16 +54,26 @@ class IntervalMixin(TabularEstimator):
         np.maximum(bounds, self._lowest_target(), out=bounds)
         return bounds[:, 0] if len(all_hints) == 1 else bounds
 
+    def _calibrate_on_holdout(
+        self, table: Table | SparseTable, predictions: np.ndarray, y: np.ndarray
+    ) -> None:
+        """For `fit` to call. Columns that it appended to the user's are passed over."""
+        rows = slice(None, None, 1 + table.n_rows // _MOST_HOLDOUT_ROWS)
+        table, n_columns = table.take(rows), self.schema_.n_columns
+        if isinstance(table, Table) and table.n_columns > n_columns:
+            table = Table(table.columns[:n_columns])
+        self._calibrate(table, predictions[rows], y[rows])
+
     def _calibrate(
         self, table: Table | SparseTable, predictions: np.ndarray, y: np.ndarray
     ) -> None:
         all_hints, targets = self._hints(predictions), np.atleast_2d(y.T)
         if len(targets) != len(all_hints):
             raise ValueError(f"y has {len(targets)} columns, and the model {len(all_hints)}.")
-        self._calibrations = [
+        self._calibrations = tuple(
             Calibration.learn(table, hints, np.abs(target - hints[:, 0]))
             for hints, target in zip(all_hints, targets, strict=True)
-        ]
+        )
 
     def _hints(self, predictions: np.ndarray) -> list[np.ndarray]:
         """For each target, two columns: the interval's centre, and any spread that is predicted."""
@@ -71,7 +84,7 @@ class IntervalMixin(TabularEstimator):
 
     def _set_schema(self, schema: Schema) -> None:
         super()._set_schema(schema)
-        self._calibrations = []  # A new fit has new errors.
+        self._calibrations = ()  # A new fit has new errors.
 
     def _get_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         state, arrays = super()._get_state()
@@ -84,4 +97,4 @@ class IntervalMixin(TabularEstimator):
         for k in range(state["n_calibrations"]):
             prefix = f"calibration/{k}/"
             own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-            self._calibrations.append(Calibration.from_arrays(own, self.schema_.n_columns))
+            self._calibrations += (Calibration.from_arrays(own, self.schema_.n_columns),)

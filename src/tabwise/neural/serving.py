@@ -60,4 +60,4 @@ class NetworkModel(TabularEstimator):
         if sets and isinstance(self, IntervalMixin):
             holdout = next(iter(sets.values()))
             holdout = holdout.take(holdout.weighted_rows())
-            self._calibrate(holdout.table, self._model.predict(holdout.table), holdout.y)
+            self._calibrate_on_holdout(holdout.table, self._model.predict(holdout.table), holdout.y)
