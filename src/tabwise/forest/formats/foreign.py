@@ -10,7 +10,7 @@ import numpy as np
 from tabwise.forest.forest import Forest
 from tabwise.table import UNSEEN, Schema, SparseTable, Table
 from tabwise.table.frames import is_instance
-from tabwise.table.levels import canonical_levels
+from tabwise.table.levels import number_levels
 from tabwise.table.limits import MAX_LEVELS
 
 # So many rows with none but unknown categories are no accident.
@@ -79,7 +79,7 @@ def adopt_categories(
     """
     columns, renumbered = [], {}
     for column, by_code in values.items():
-        levels = canonical_levels(by_code.values())
+        levels, _ = number_levels(list(by_code.values()))
         if len(levels) != len(by_code) or set(levels) != set(by_code.values()):
             raise Unsupported(f"categories of mixed types, in column {column}")
         if len(levels) > MAX_LEVELS:
