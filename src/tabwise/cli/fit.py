@@ -69,5 +69,6 @@ def fit(
     estimator = models.build(model, chosen.name, parameters)
     summary.show_table(data, examples, chosen)
     seconds = models.train(estimator, examples, chosen)
-    save_model(estimator, examples.recipe, output)
+    with outputs.naming(output):
+        save_model(estimator, examples.recipe, output)
     summary.show_model(estimator, model, seconds, output)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+import os
 import re
 import time
 from difflib import get_close_matches
@@ -104,6 +105,8 @@ def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
         estimator.verbose = 1
     if "time" in rows.extras:
         estimator.validation = _latest_rows(rows, estimator.validation, arguments.get("qid"))
+    if isinstance(estimator.checkpoint, str) and os.path.exists(estimator.checkpoint):
+        terminal.remark(f"Resuming from {estimator.checkpoint}.")
     started = time.perf_counter()
     try:
         with terminal.compile_notice():

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -40,6 +40,16 @@ def _is_same_file(path: str, other: str) -> bool:
     return os.path.realpath(path) == os.path.realpath(other)
 
 
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """A full disk is reported without the name of the file. Add it."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or path
+        raise
+
+
 class TableWriter:
     def __init__(self, path: str, *inputs: str) -> None:
         self._path = path
@@ -54,7 +64,7 @@ class TableWriter:
     def write(self, frames: Iterable[pl.DataFrame]) -> int:
         """Write frames of the same columns, and return the number of rows."""
         self._n_rows = 0
-        with ExitStack() as stack:
+        with naming(self._path), ExitStack() as stack:
             is_piped = self._path == "-"
             file: IO[bytes] | gzip.GzipFile
             file = sys.stdout.buffer if is_piped else stack.enter_context(atomic_write(self._path))

@@ -30,6 +30,7 @@ _REGRESSION_OBJECTIVES = (
     "gamma",
     "tweedie",
 )
+_REGRESSION_ONLY = ("quantiles", "huber_delta", "tweedie_power")
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,11 @@ def _classification(target: Column, given: str | None) -> Task:
 def _infer(targets: list[Column], query: Column | None, parameters: dict[str, Any]) -> str:
     if query is not None:
         return "ranking"
-    if parameters.get("objective") in _REGRESSION_OBJECTIVES or "quantiles" in parameters:
+    objective = parameters.get("objective")
+    if objective in _REGRESSION_OBJECTIVES or not parameters.keys().isdisjoint(_REGRESSION_ONLY):
         return "regression"
+    if objective in ("binary", "multiclass") or "class_weight" in parameters:
+        return "classification"
     if len(targets) > 1:
         return "classification" if np.isin(_numbers(targets), (0, 1)).all() else "regression"
     values = targets[0].values

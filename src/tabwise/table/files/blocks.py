@@ -1,7 +1,8 @@
 """Cut delimited text into blocks of whole rows, and tell which blocks are regular.
 
 In a regular block every quote stands where RFC 4180 allows one and every line ends in LF or CRLF.
-Polars reads exactly those correctly. The checks are a few passes of NumPy over the bytes.
+Polars reads exactly those correctly. The checks work on masks with one bit for each byte, 64 bytes
+at a time, which makes them cheap beside the parsing.
 """
 
 import re
@@ -16,8 +17,43 @@ from tabwise.table.files import limits
 from tabwise.table.files.options import ReadError, ReadOptions
 
 _LF, _CR, _QUOTE = b'\n\r"'
-# Comparisons are made a piece at a time, so that their results stay in the L2 cache.
+# Bytes are compared a piece at a time, so that the results stay in the L2 cache.
 _PIECE = 1 << 18
+
+Mask = NDArray[np.uint64]
+
+
+def _mask(data: bytes, byte: int) -> Mask:
+    """Bit i is set where data[i] is this byte."""
+    view, packed = np.frombuffer(data, np.uint8), np.zeros(-(-len(data) // 64) * 8, np.uint8)
+    for start in range(0, len(view), _PIECE) if byte in data else ():
+        bits = np.packbits(view[start : start + _PIECE] == byte, bitorder="little")
+        packed[start // 8 : start // 8 + len(bits)] = bits
+    return packed.view("<u8")
+
+
+def _count(mask: Mask) -> int:
+    return int(np.bitwise_count(mask).sum())
+
+
+def _positions(mask: Mask) -> NDArray[np.intp]:
+    return np.flatnonzero(np.unpackbits(mask.astype("<u8").view(np.uint8), bitorder="little"))
+
+
+def _following(mask: Mask) -> Mask:
+    """The bytes that come right after the marked ones."""
+    shifted = mask << 1
+    shifted[1:] |= mask[:-1] >> 63
+    return shifted
+
+
+def _within(quotes: Mask) -> Mask:
+    """The bytes at which an odd number of quotes has been seen: a running exclusive or."""
+    odd = quotes.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        odd ^= odd << shift
+    odd[1:] ^= -np.bitwise_xor.accumulate(odd >> 63)[:-1]
+    return odd
 
 
 @dataclass(frozen=True)
@@ -28,30 +64,56 @@ class Block:
     first_line: int
     n_lines: int
     is_regular: bool
+    is_in_open_quote: bool
+    line_ends: Mask
+    # The bytes within quotes, if there are any.
+    quoted: Mask | None
+
+    @classmethod
+    def scan(cls, data: bytes, first_line: int, separator: str, no_quotes: bool) -> "Block":
+        line_ends, quoted = _mask(data, _LF), None
+        returns = _mask(data, _CR) if _CR in data else None
+        n_lone = 0 if returns is None else _count(returns) - _count(_following(returns) & line_ends)
+        is_regular, is_open = not n_lone, False
+        if _QUOTE in data and not no_quotes:
+            quotes = _mask(data, _QUOTE)
+            quoted = _within(quotes)
+            # A doubled quote inside a cell counts as closing the cell and opening it again.
+            borders = quotes | line_ends | _mask(data, ord(separator))
+            borders |= 0 if returns is None else returns
+            opens_midway = quotes & quoted & ~_following(borders)
+            closes_midway = _following(quotes & ~quoted) & ~borders
+            is_regular = is_regular and not (opens_midway.any() or closes_midway.any())
+            is_open = _count(quotes) % 2 == 1
+        n_lines = _count(line_ends) + n_lone - 1
+        return cls(data, first_line, n_lines, is_regular, is_open, line_ends, quoted)
 
     @property
     def rows(self) -> bytes:
         return self.data[self.data.index(b"\n") + 1 :]
 
-    def row_lines(self) -> NDArray[np.int64]:
+    def _outside_quotes(self, mask: Mask) -> Mask:
+        return mask if self.quoted is None else mask & ~self.quoted
+
+    def count_separators(self, separator: str) -> int:
+        return _count(self._outside_quotes(_mask(self.data, ord(separator))))
+
+    def row_lines(self) -> NDArray[np.intp]:
         """The line on which each row of a regular block starts."""
-        ends = find_byte(self.data, _LF)
-        is_outside_quotes = np.searchsorted(find_byte(self.data, _QUOTE), ends) % 2 == 0
-        return self.first_line + np.flatnonzero(is_outside_quotes)[:-1]
+        row_ends = _positions(self._outside_quotes(self.line_ends))
+        return self.first_line + np.searchsorted(_positions(self.line_ends), row_ends[:-1])
 
-
-def _pieces(data: bytes) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-    view = np.frombuffer(data, np.uint8)
-    return ((start, view[start : start + _PIECE]) for start in range(0, len(view), _PIECE))
-
-
-def count_byte(data: bytes, byte: int) -> int:
-    """As `bytes.count`, and several times as fast."""
-    return sum(int(np.count_nonzero(piece == byte)) for _, piece in _pieces(data))
-
-
-def find_byte(data: bytes, byte: int) -> NDArray[np.intp]:
-    return np.concatenate([np.flatnonzero(piece == byte) + at for at, piece in _pieces(data)])
+    def n_whole_bytes(self, separator: str) -> int:
+        """Where the last whole row ends. The block may stop inside a cell of several lines."""
+        if self.quoted is None or (self.is_regular and not self.is_in_open_quote):
+            return len(self.data)
+        if self.is_regular:
+            return int(_positions(self._outside_quotes(self.line_ends))[-1]) + 1
+        # As the csv module has it: only a cell's first quote opens a quoted cell.
+        escaped = re.escape(separator)
+        cell = rf'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^{escaped}\r\n]*+'
+        rows = re.match(rf"(?:{cell}(?:{escaped}{cell})*+(?:\r\n|\r|\n))*+".encode(), self.data)
+        return rows.end() if rows else 0
 
 
 def cut_blocks(
@@ -68,11 +130,11 @@ def cut_blocks(
         end = (chunk.rfind(b"\n") + 1) or (chunk.rfind(b"\r", 0, -1) + 1)
         if end:
             data = b"".join((keys, rest, memoryview(chunk)[:end]))
-            whole, is_regular = _whole_rows(data, separator, options.no_quotes)
-            rest = data[whole:] + chunk[end:]
-            if whole > len(keys):
-                block = _block(data[:whole], first_line, is_regular)
-                first_line += block.n_lines
+            block = Block.scan(data, first_line, separator, options.no_quotes)
+            if (whole := block.n_whole_bytes(separator)) < len(data):
+                block = Block.scan(data[:whole], first_line, separator, options.no_quotes)
+            rest, first_line = data[whole:] + chunk[end:], first_line + block.n_lines
+            if block.n_lines:
                 yield block
         else:
             rest += chunk
@@ -82,40 +144,3 @@ def cut_blocks(
             f"the row on line {first_line} opens a quote that is never closed. Close it, or use "
             f"{options.spell('no_quotes', True)} if quotes in this file are ordinary text."
         )
-
-
-def _block(data: bytes, first_line: int, is_regular: bool) -> Block:
-    n_lines = count_byte(data, _LF) - 1
-    if _CR in data:
-        following = np.frombuffer(data, np.uint8).take(find_byte(data, _CR) + 1, mode="clip")
-        n_lone_returns = int(np.count_nonzero(following != _LF))
-        n_lines += n_lone_returns
-        is_regular = is_regular and not n_lone_returns
-    return Block(data, first_line, n_lines, is_regular)
-
-
-def _whole_rows(data: bytes, separator: str, no_quotes: bool) -> tuple[int, bool]:
-    """How many bytes form whole rows, and whether their quotes are regular."""
-    if no_quotes or _QUOTE not in data:
-        return len(data), True
-    quotes = find_byte(data, _QUOTE)
-    view = np.frombuffer(data, np.uint8)
-    # A doubled quote inside a cell counts as closing the cell and opening it again.
-    is_border = np.zeros(256, bool)
-    is_border[[ord(separator), _LF, _CR, _QUOTE]] = True
-    is_regular = bool(
-        is_border.take(view.take(quotes[0::2] - 1)).all()
-        and is_border.take(view.take(quotes[1::2] + 1)).all()
-    )
-    if is_regular and len(quotes) % 2 == 0:
-        return len(data), True
-    rows = _rows_pattern(separator).match(data)
-    return rows.end() if rows else 0, is_regular
-
-
-def _rows_pattern(separator: str) -> re.Pattern[bytes]:
-    """Matches whole rows as the csv module splits them: only a cell's first quote opens one."""
-    escaped = re.escape(separator)
-    plain = rf"[^{escaped}\r\n]*+"
-    cell = rf'(?: *+"(?:[^"]++|"")*+"|(?! *+")){plain}'
-    return re.compile(rf"(?:{cell}(?:{escaped}{cell})*+(?:\r\n|\r|\n))*+".encode())

@@ -1,6 +1,7 @@
 """Read one column as a given kind, batch after batch, and count the cells that don't fit."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -106,13 +107,17 @@ class ColumnReader:
 
     def _numbers(self, cells: pl.Series, places: pl.Series) -> pl.Series:
         plain = cast_plain(cells)
-        odd = self._filled(_unread(cells, plain)).drop_nulls()
+        odd = _unread(cells, plain)
+        if len(odd) and (values := self._with_decimal_commas(cells)) is not None:
+            return values
+        if len(odd) and not self._filled(odd.unique()).count():
+            odd = odd.clear()
         if len(odd):
             cells = self._filled(cells)
             plain = cast_plain(cells)
             odd = _unread(cells, plain)
-        if len(odd) and (values := self._with_decimal_commas(cells)) is not None:
-            return values
+            if len(odd) and (values := self._with_decimal_commas(cells)) is not None:
+                return values
         if len(odd) and odd.str.to_lowercase().is_in(["true", "false"]).all():
             return plain.fill_null(words.truth(cells).cast(plain.dtype))
         has_written = len(odd) and WrittenNumbers.split(odd).is_number.any()
@@ -125,11 +130,13 @@ class ColumnReader:
         decimal = self.table.options.decimal
         if self.table.separator is None or decimal == "point":
             return False
-        for part in (cells.head(_FIRST_CELLS), cells):
-            pointed = part.filter(part.str.contains(".", literal=True))
-            if not pointed.str.contains(MAY_BE_THOUSANDS).all():
-                return decimal == "comma"
-        return len(pointed) > 0
+        # One cell usually tells, which matters in a table of many thousands of columns.
+        first = cells[0] if len(cells) else None
+        if first and "." in first and not re.match(MAY_BE_THOUSANDS, first.strip()):
+            return decimal == "comma"
+        pointed = cells.filter(cells.str.contains(".", literal=True))
+        is_doubtful = decimal == "comma" or pointed.str.contains(MAY_BE_THOUSANDS).all()
+        return len(pointed) > 0 and bool(is_doubtful)
 
     def _with_decimal_commas(self, cells: pl.Series) -> pl.Series | None:
         """The quick way, for numbers that are plain but for a comma that must be decimal."""

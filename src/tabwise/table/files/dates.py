@@ -1,5 +1,6 @@
 """Dates, times and durations in their usual spellings. A time with a zone becomes UTC."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -44,15 +45,20 @@ _DAY = 86_400
 
 def cast_iso(cells: pl.Series) -> pl.Series | None:
     """The quick way, for a column in which every cell has the same ISO 8601 form."""
-    # Polars would take 24-01-02 for the year 24.
-    if not cells.str.contains("^[0-9]{4}-").all():
+    first = cells.drop_nulls().first() or "2000-01-01"
+    if not re.match("[0-9]{4}-", str(first)):
         return None
-    first = cells.drop_nulls().first()
     if len(str(first)) <= len("2000-01-01"):
         dates = cells.str.to_date("%Y-%m-%d", strict=False)
     else:
-        dates = cells.str.to_datetime(_ISO_FORMATS["T" in str(first)], time_unit="us", strict=False)
-    return dates if dates.null_count() == cells.null_count() else None
+        form = _ISO_FORMATS["T" in str(first)]
+        dates = cells.str.to_datetime(form, time_unit="us", strict=False)
+    if dates.null_count() > cells.null_count():
+        return None
+    # Polars takes 24-01-02 for the year 24, and allows years that Python's dates cannot hold.
+    ticks = dates.to_physical()
+    years = pl.Series([ticks.min(), ticks.max()], dtype=ticks.dtype).cast(dates.dtype).dt.year()
+    return dates if years.is_between(1000, 9999).all() else None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from tabwise.table.files import layout, limits
-from tabwise.table.files.blocks import Block, count_byte, cut_blocks
+from tabwise.table.files.blocks import Block, cut_blocks
 from tabwise.table.files.layout import Record
 from tabwise.table.files.options import Log, ReadError, ReadOptions, counted, quoted
 from tabwise.table.files.raw import PLACE, Hints, RawTable, key
@@ -144,12 +144,7 @@ class DelimitedTable(RawTable):
         """Polars refuses long rows, so all are whole exactly when the separators add up."""
         if not frame.to_series(frame.width - 1).has_nulls():
             return False
-        n_separators = count_byte(block.data, ord(self.separator))
-        expected = (frame.height + 1) * (frame.width - 1)
-        if b'"' in block.data and pl.String in frame.dtypes:
-            inside = pl.col(pl.String).str.count_matches(self.separator, literal=True).sum()
-            expected += sum(frame.select(inside).row(0))
-        return n_separators != expected
+        return block.count_separators(self.separator) != (frame.height + 1) * (frame.width - 1)
 
 
 class _Mender:

@@ -154,9 +154,11 @@ class _Gatherer:
             reader.note_missing_words(unread)
         if not values.dtype.is_float():
             return reader.kind == "number" or not cells.str.contains(CODE).any()
-        was_proven = self._hints.get(cells.name) == pl.Float64
-        has_long_codes = values.abs().max() >= 1e19 and kinds.are_codes(cells)  # type: ignore[operator]
-        return was_proven or not (has_long_codes or reader.points_are_in_doubt(cells))
+        if self._hints.get(cells.name) == pl.Float64:
+            return True
+        largest = values.max()
+        has_long_codes = isinstance(largest, float) and largest >= 1e19 and kinds.are_codes(cells)
+        return not has_long_codes and not reader.points_are_in_doubt(cells)
 
 
 def _without_nan(frame: pl.DataFrame) -> pl.DataFrame:

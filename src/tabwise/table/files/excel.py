@@ -41,7 +41,7 @@ class ExcelTable(RawTable):
             raise ReadError(f"it is not a readable workbook, or is locked ({reason}).") from None
         n_rows = layout.SAMPLE_ROWS + (options.header_line or 0)
         rows = [
-            layout.Record([cell or "" for cell in row], number, number)
+            layout.Record([(cell or "").strip() for cell in row], number, number)
             for number, row in enumerate(cells.head(n_rows).rows(), 1)
             if any(cell and cell.strip() for cell in row)
         ]

@@ -58,19 +58,20 @@ def records(
 
 def sample(lines: Sequence[str], separator: str, options: ReadOptions) -> list[Record]:
     n_rows = SAMPLE_ROWS + (options.header_line or 0)
-    return list(islice(filter(_n_filled, records(lines, separator, options)), n_rows))
+    rows = records(lines, separator, options)
+    return list(islice((row for row in rows if any(map(str.strip, row.cells))), n_rows))
 
 
 def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
     """The separator that cuts the most rows into the same number of cells."""
     lines = lines[max(0, (options.header_line or 0) - 1) :]
-    best, best_score = None, (0, 0)
+    best, best_score = None, 0.0
     for separator in _SEPARATORS:
         rows = sample(lines, separator, options)
         widths = [len(row.cells) for row in rows]
         width = _usual(widths)
-        # In a ragged file, count the rows that are cut at all.
-        score = (sum(w > 1 for w in widths), widths.count(width))
+        # For the sake of ragged files, a row also scores for being cut at all.
+        score = (widths.count(width) + sum(w > 1 for w in widths)) / max(1, len(widths))
         if width > 1 and score > best_score and not _one_column_of_numbers(rows, separator):
             best, best_score = separator, score
     if best is None and _is_spaced(sample(lines, " ", options)):
@@ -116,7 +117,7 @@ def find_header(rows: list[Record], options: ReadOptions, log: Log, unit: str) -
             f"x1, ...), or {options.spell('header_line', header.line)} if these are the names."
         )
     if at:
-        first = next(cell for cell in rows[0].cells if cell.strip())
+        first = next(filter(None, rows[0].cells))
         # A title has one cell. Anything fuller might have been meant as the header.
         remark = log.warn if any(_n_filled(row) > 1 for row in rows[:at]) else log.note
         remark(
@@ -193,7 +194,7 @@ def _has_value(row: Record) -> bool:
 
 
 def _n_filled(row: Record) -> int:
-    return sum(1 for cell in row.cells if cell.strip())
+    return len(row.cells) - row.cells.count("")
 
 
 def _n_names(row: Record) -> int:

@@ -14,7 +14,8 @@ _TOTAL = re.compile(
     r"(grand )?(totals?|totale|totaal|sum|summe|suma|somme|gesamt|итого|合计|合計):?", re.IGNORECASE
 )
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
-_ROWS_BELOW_UNITS = 20
+# A row of units or totals is judged against this many of its neighbours.
+_NEARBY_ROWS = 20
 
 
 def data_rows(
@@ -27,6 +28,7 @@ def data_rows(
     the latest frame with data is held back, with any empty frames after it.
     """
     held: list[pl.DataFrame] = []
+    before_held = None
     n_with_data = n_empty = 0
     for frame in frames:
         frame = _without_header(frame, header, table)
@@ -41,9 +43,10 @@ def data_rows(
             for earlier in filter(len, held):
                 n_empty = _note_empty(earlier, n_empty, table) if keep_empty_rows else 0
                 yield earlier
+            before_held = held[0].tail(_NEARBY_ROWS) if n_with_data > 1 else None
             held = []
         held.append(frame)
-    last = _without_total(_without_empty_end(held[0]), n_with_data == 1, table)
+    last = _without_total(_without_empty_end(held[0]), before_held, table)
     if keep_empty_rows:
         _note_empty(last, n_empty, table)
     yield last
@@ -122,7 +125,7 @@ def _without_units(frame: pl.DataFrame, table: RawTable) -> pl.DataFrame:
     cells = _cells(frame, 0)
     if frame.height < 3 or len(cells) < 2 or any(cell[:1].isdecimal() for cell in cells):
         return frame
-    below = [_cells(frame, row) for row in range(1, min(frame.height, _ROWS_BELOW_UNITS))]
+    below = [_cells(frame, row) for row in range(1, min(frame.height, _NEARBY_ROWS))]
     units = []
     for position, cell in enumerate(cells):
         if looks_missing(cell):
@@ -141,21 +144,24 @@ def _without_units(frame: pl.DataFrame, table: RawTable) -> pl.DataFrame:
     return frame.slice(1)
 
 
-def _without_total(frame: pl.DataFrame, is_whole_table: bool, table: RawTable) -> pl.DataFrame:
+def _without_total(
+    frame: pl.DataFrame, earlier: pl.DataFrame | None, table: RawTable
+) -> pl.DataFrame:
     """A row of totals has its label, and otherwise only numbers and gaps."""
-    if frame.height < 2:
+    if frame.height < (2 if earlier is None else 1):
         return frame
     cells = _cells(frame, -1)
     words = [p for p, cell in enumerate(cells) if not looks_missing(cell) and not _has_digit(cell)]
     if len(words) != 1 or not _TOTAL.fullmatch(cells[words[0]]):
         return frame
     above = frame.head(-1)
-    labels = above.to_series(words[0]).cast(pl.String)
+    parts = [above] if earlier is None else [earlier, above]
+    labels = pl.concat([part.to_series(words[0]).cast(pl.String) for part in parts])
     # "Total" is also the name of a company, and of a level in many official statistics.
     if (labels.str.strip_chars() == cells[words[0]]).any():
         return frame
-    is_among_numbers = labels.tail(_ROWS_BELOW_UNITS).str.contains(r"\d").all()
-    if not (is_among_numbers or "" in cells or not is_whole_table or _adds_up(above, cells)):
+    is_among_numbers = labels.tail(_NEARBY_ROWS).str.contains(r"\d").all()
+    if not (is_among_numbers or "" in cells or earlier is not None or _adds_up(above, cells)):
         return frame
     table.log.warn(
         f"Left out {table.unit} {frame[PLACE][-1]}, a row of totals ({quoted(cells[words[0]])})."

@@ -1,0 +1,81 @@
+"""The command as a whole: start-up, the demo, signals and full disks."""
+
+import os
+import re
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import tabwise as tw
+from tabwise.boost import warmup
+from tabwise.cli import models
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
+
+
+def test_help_imports_nothing_heavy(start):
+    prelude = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    out, modules = start("fit --help", prelude).communicate()
+    assert "--target" in out
+    assert not {"numpy", "polars", "numba", "sklearn", "torch", "rich"} & set(modules.split())
+
+
+def test_version_and_usage(run):
+    assert run("--version").out == f"tabwise {tw.__version__}\n"
+    assert "predict" in run("").out
+    assert "No such option" in run("fit --tagret y", 2).err
+
+
+def test_the_demo(run):
+    out = run("demo").out
+    assert float(re.search(r"accuracy +([\d.]+)", out)[1]) > 0.9
+    assert "probability_malignant" in out
+    assert not os.listdir()
+
+
+def test_warmup_says_when_it_compiles(run, monkeypatch):
+    listeners = sys.modules["tabwise.jit.kernel"]._listeners
+    monkeypatch.setattr(warmup, "warm_up", lambda: listeners[-1]())
+    outcome = run("warmup")
+    assert "First run: compiling" in outcome.err
+    assert "Everything is compiled" in outcome.out
+
+
+def test_an_interruption_is_one_line(run, customers, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(models, "train", interrupt)
+    assert run("fit train.csv --target churn --drop id -o m.tw", 130).err == "Interrupted.\n"
+    assert os.listdir() == ["train.csv"]
+
+
+@needs_posix
+def test_a_killed_fit_resumes_to_the_same_model(run, start, customers):
+    line = "fit train.csv --target churn --set n_estimators=40 --set subsample=0.5"
+    run(f"{line} -o whole.tw")
+    # Slow rounds, so that a checkpoint falls due long before the end.
+    prelude = "import time, tabwise.progress as p; p.Bar.advance = lambda *a, **k: time.sleep(0.5)"
+    with start(f"{line} --checkpoint c.tmp -o m.tw", prelude) as process:
+        while not Path("c.tmp").exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert "Resuming from c.tmp" in run(f"{line} --checkpoint c.tmp -o m.tw").err
+    assert Path("m.tw").read_bytes() == Path("whole.tw").read_bytes()
+    assert not Path("c.tmp").exists()
+
+
+@needs_posix
+def test_a_full_disk_leaves_the_earlier_output_whole(run, start, churn_model):
+    run("predict m.tw train.csv -o p.csv")
+    earlier = Path("p.csv").read_bytes()
+    prelude = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    process = start("predict m.tw train.csv --keep id -o p.csv", prelude)
+    assert process.communicate()[1] == "Error: p.csv: File too large.\n"
+    assert process.returncode == 1
+    assert Path("p.csv").read_bytes() == earlier
+    assert sorted(os.listdir()) == ["m.tw", "p.csv", "train.csv"]

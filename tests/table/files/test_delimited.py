@@ -1,0 +1,243 @@
+"""The layout of text files: what should give the clean table, and what must be refused."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import sys
+import threading
+import zipfile
+from datetime import date
+
+import polars as pl
+import pytest
+
+from tabwise import read_table
+from tabwise.table.files import ReadError, ReadWarning, limits
+
+pytestmark = pytest.mark.usefixtures("any_blocks")
+
+CLEAN = (
+    "id,name,joined,price,active,zip\n"
+    "1,José,2024-01-15,1234.5,true,01234\n"
+    "2,Ann Lee,2024-02-03,,false,75001\n"
+    "3,,2024-12-25,-0.75,true,00501\n"
+    "4,Zoë,2023-07-04,8.25,false,\n"
+)
+EXPECTED = {
+    "id": [1, 2, 3, 4],
+    "name": ["José", "Ann Lee", None, "Zoë"],
+    "joined": [date(2024, 1, 15), date(2024, 2, 3), date(2024, 12, 25), date(2023, 7, 4)],
+    "price": [1234.5, None, -0.75, 8.25],
+    "active": [True, False, True, False],
+    "zip": ["01234", "75001", "00501", None],
+}
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+def each_cell(form, separator=","):
+    rows = (line.split(",") for line in CLEAN.splitlines())
+    return "".join(separator.join(map(form.format, row)) + "\n" for row in rows)
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "declared separator": "sep=:\n" + CLEAN.replace(",", ":"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n2", "\r2").replace("\n3", "\r\n3"),
+    "doubled CR": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "blank lines": "\n" + CLEAN.replace("\n3", "\n\n  \n3") + "\n\n",
+    "empty rows": CLEAN.replace("\n3", "\n,,,,,\n3") + ",,,,,\n" * 9,
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "empty column first": "".join(f",{line}\n" for line in CLEAN.splitlines()),
+    "separator after data only": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "separator after header only": HEADER + ",\n" + BODY,
+    "title": "Customers\n\n" + CLEAN,
+    "padded title": "Customers 2024,,,,,\n,,,,,\n" + CLEAN,
+    "comments": "# Exported today\n# By the shop\n" + CLEAN,
+    "all quoted": each_cell('"{}"'),
+    "spaces": each_cell(" {} "),
+    "spaces around quotes": each_cell(' "{}" '),
+    "no-break space": CLEAN.replace("Ann Lee", "Ann\xa0Lee"),
+    "decomposed accent": CLEAN.replace("é", "e\u0301"),
+    "line end in a cell": CLEAN.replace("Ann Lee", '"Ann\r\nLee"'),
+    "DOS end of file": CLEAN + "\x1a",
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
+    "utf-32": CLEAN.encode("utf-32"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped({"a/t.csv": CLEAN, "__MACOSX/._t.csv": "x"}),
+}
+SAME_WITH_WARNING = {
+    "read as cp1252": CLEAN.encode("cp1252"),
+    "line 6, a row of totals": CLEAN + "Total,,,1242.0,,\n",
+    "header is on line 2": "Who,,,What,,\n" + CLEAN,
+    "header comes again on line 4": CLEAN.replace("\n3", f"\n{HEADER}\n3"),
+    "text below the table, from line 7": CLEAN + "\n(4 rows affected)\n",
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_table(read, name):
+    assert read(SAME[name]) == EXPECTED
+
+
+@pytest.mark.parametrize("warning", SAME_WITH_WARNING)
+def test_the_same_table_with_a_warning(read, warning):
+    with pytest.warns(ReadWarning, match=warning):
+        assert read(SAME_WITH_WARNING[warning]) == EXPECTED
+
+
+def test_a_row_of_units(read, set_block_bytes):
+    set_block_bytes(4096)
+    with pytest.warns(ReadWarning, match="line 2, which holds units such as 'EUR'"):
+        assert read(f"{HEADER}\n,,,EUR,,\n{BODY}") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('a,b\n5" pipe,1\n6" pipe,2\n', {"a": ['5" pipe', '6" pipe'], "b": [1, 2]}),
+        ('a,b\n"x ""y"", z",1\nw,2\n', {"a": ['x "y", z', "w"], "b": [1, 2]}),
+        ("km, total;b\n1,5;2,5\n3,5;4,5\n", {"km, total": [1.5, 3.5], "b": [2.5, 4.5]}),
+        ("tags,n\na|b,1\nc|d,2\n", {"tags": ["a|b", "c|d"], "n": [1, 2]}),
+        ("price\n1,5\n2,25\n", {"price": [1.5, 2.25]}),
+        ("full name\nAnn Lee\nBo Ek\n", {"full name": ["Ann Lee", "Bo Ek"]}),
+        ("a  b\n 1   2\n30  40\n", {"a": [1, 30], "b": [2, 40]}),
+        ("*,^a$,x[0]<1\n1,2,3\n", {"*": [1], "^a$": [2], "x[0]<1": [3]}),
+        (",a\n0,5\n1,6\n", {"column_1": [0, 1], "a": [5, 6]}),
+        ("0,1,2\n5,3,4\n", {"0": [5], "1": [3], "2": [4]}),
+        ("land,2020,2021\nChad,7,3\n", {"land": ["Chad"], "2020": [7], "2021": [3]}),
+        ("# of rooms,b\n1,2\n3,4\n", {"# of rooms": [1, 3], "b": [2, 4]}),
+        ("a,b\nx^,1\nx^,2\n", {"a": ["x^", "x^"], "b": [1, 2]}),
+        ("firm,n\nShell,3\nTotal,5\n", {"firm": ["Shell", "Total"], "n": [3, 5]}),
+        ("a,b\nx,\ny,z\n", {"a": ["x", "y"], "b": [None, "z"]}),
+        ("a,b\n", {"a": [], "b": []}),
+    ],
+)
+def test_what_only_looks_like_a_fault(read, content, expected):
+    assert read(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("cp1251", "Москва и область"),
+        ("cp932", "東京都のデータです"),
+        ("cp949", "서울특별시 강남구"),
+    ],
+)
+def test_other_scripts(read, encoding, word):
+    content = ("city,n\n" + f"{word},1\n" * 20).encode(encoding)
+    with pytest.warns(ReadWarning, match="not UTF-8"):
+        assert read(content)["city"] == [word] * 20
+    assert read(content, encoding=encoding)["city"] == [word] * 20
+
+
+def test_the_first_accent_can_lie_beyond_the_sample(read, set_block_bytes):
+    set_block_bytes(100_000)
+    with pytest.warns(ReadWarning, match="cp1252"):
+        table = read(b"city,n\n" + b"Rome,1\n" * 90_000 + "Zürich,2\n".encode("cp1252"))
+    assert table["city"][-1] == "Zürich"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", r"line 3 has 2 cells where the header has 3.*ragged='fill'"),
+        ("a,b,c\n1,2,3\n4,5,6,7\n8,9,0\n", "line 3 has 4 cells"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8", "line 4 has 2 cells"),
+        ("a,b,c\n1,2,3\nsome words\n6,7,8\n", "line 3 has 1 cell "),
+        ('a,b\n"x\ny",1\n"p,q"\nz,2\n', "line 4 has 1 cell "),
+        ("a,b\r1,2\r\r3\r4,5\r", "line 4 has 1 cell "),
+        ("a,b,a\n1,2,3\n", "columns 1 and 3 .* both named 'a'.*number_repeats=True"),
+        ('a,b\nx,1\n"y,2\nz,3\n', "line 3 opens a quote that is never closed.*no_quotes"),
+        ('a,b\n"x,1\ny,2\n"z,3\n', "quote opened on line 2 runs on to line 4"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1 looks like data.*header_line=0"),
+        ("a,b\nééé,1\nü,2\n".encode() + b"\xff,3\n", "line 4 has the byte 0xff"),
+        ("", "empty"),
+        ("\n \n", "empty"),
+        (bytes(range(256)) * 4, "neither text"),
+        ("<!DOCTYPE html><p>Not found", "HTML"),
+        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "must hold one table"),
+    ],
+)
+def test_refusals_name_the_cause_and_place(read, content, message):
+    with pytest.raises(ReadError, match=rf"0\.csv: .*{message}"):
+        read(content)
+
+
+def test_settings_settle_the_refusals(read):
+    ragged = "a,b\n1,2\n3\n4,5,6\n7,8\n"
+    with pytest.warns(ReadWarning, match="Padded or cut 2 rows .* line 3"):
+        assert read(ragged, ragged="fill") == {"a": [1, 3, 4, 7], "b": [2, None, 5, 8]}
+    with pytest.warns(ReadWarning, match="Left out 2 rows"):
+        assert read(ragged, ragged="skip") == {"a": [1, 7], "b": [2, 8]}
+    assert read("a,a,a_2\n1,2,3\n", number_repeats=True) == {"a": [1], "a_2_": [2], "a_2": [3]}
+    assert read('a,b\n"x,1\ny,2\n', no_quotes=True) == {"a": ['"x', "y"], "b": [1, 2]}
+    assert read("5,3\n4,2\n", header_line=0) == {"x0": [5, 4], "x1": [3, 2]}
+    assert read("p,q\na,b\nc,d\n", header_line=2) == {"a": ["c"], "b": ["d"]}
+    assert read("a~b\n1~2\n", separator="~") == {"a": [1], "b": [2]}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sheet": "a"}, "sheet has no meaning"),
+        ({"decimal": "dot"}, "use one of 'point', 'comma'"),
+        ({"separator": "::"}, "one ASCII character"),
+        ({"encoding": "klingon"}, "not known"),
+        ({"encoding": "ascii"}, "not valid ascii"),
+        ({"header_line": 99}, "line 99"),
+        ({"types": {"nmae": "text"}}, "no column 'nmae'.*nearest is 'name'"),
+        ({"types": {"id": "integer"}}, "cannot be 'integer'"),
+    ],
+)
+def test_no_setting_is_passed_over(read, options, message):
+    with pytest.raises(ReadError, match=message):
+        read(CLEAN, **options)
+
+
+def test_streams(monkeypatch):
+    expected = pl.DataFrame(EXPECTED)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAME["gzip"])))
+    for source in ("-", io.StringIO(CLEAN), io.BytesIO(SAME["utf-16"])):
+        assert read_table(source).equals(expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_named_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    writer = threading.Thread(target=pipe.write_bytes, args=[CLEAN.encode()])
+    writer.start()
+    assert read_table(pipe).equals(pl.DataFrame(EXPECTED))
+    writer.join()
+
+
+def test_limits(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 5)
+    with pytest.raises(ReadError, match="6 columns, and the limit is 5"):
+        read(CLEAN)
+    monkeypatch.setattr(limits, "MAX_LINE_BYTES", 1000)
+    with pytest.raises(ReadError, match="line 3 is longer than the limit"):
+        read('a,b\n1,2\n"' + "x,3\n" * 500)
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 1000)
+    with pytest.raises(ReadError, match="unpacks to more than"):
+        read(gzip.compress(b"a,b\n" + b"1,2\n" * 100_000))
