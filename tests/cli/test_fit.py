@@ -124,7 +124,7 @@ def test_unlabelled_rows_can_be_left_out(run, customers):
         ("--target age --task ranking", "use --query"),
         ("--target age --query zip --task regression", "--query is for ranking"),
         ("--target zip --task binary", "needs two classes"),
-        ("--target joined", "must hold numbers"),
+        ("--target joined", "is not read as numbers"),
         ("--target churn --set num_leafs=3", "Did you mean num_leaves?"),
         ("--target churn --set num_leaves=many", "num_leaves"),
         ("--target churn --set num_leaves", "NAME=VALUE"),
@@ -178,7 +178,8 @@ def test_time_holds_out_the_latest_rows(run, customers, fit_call):
 
 
 def test_groups_choose_the_holdout_and_are_no_feature(run, customers, fit_call):
-    run(f"{FIT} --target churn --group-by age --set validation=0.3")
+    run(f"{FIT} --target churn --group-by age")
+    assert fit_call["validation"] == 0.2
     assert "age" not in fit_call["X"].columns
     pairs = set(zip(fit_call["groups"], customers["age"], strict=True))
     assert len(pairs) == len(set(fit_call["groups"])) == customers["age"].n_unique()

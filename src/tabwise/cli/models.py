@@ -28,8 +28,8 @@ NETWORKS = (
     *("autoint", "dcn2", "snn", "tabnet", "grownet"),
 )
 _SUFFIXES = {"classification": "Classifier", "regression": "Regressor", "ranking": "Ranker"}
-# The share of the rows that --time holds out, unless `validation` is set.
-_LATEST_SHARE = 0.2
+# The share of the rows that --time and --group-by hold out, unless `validation` is set.
+_HELD_SHARE = 0.2
 _SORTABLE_TIME = r"^\d{4}(-\d\d|-?Q\d$|-?W\d\d$)"
 
 
@@ -105,6 +105,8 @@ def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
         estimator.verbose = 1
     if "time" in rows.extras:
         estimator.validation = _latest_rows(rows, estimator.validation, arguments.get("qid"))
+    elif "groups" in arguments and estimator.validation is None:
+        estimator.validation = _HELD_SHARE
     if isinstance(estimator.checkpoint, str) and os.path.exists(estimator.checkpoint):
         terminal.remark(f"Resuming from {estimator.checkpoint}.")
     started = time.perf_counter()
@@ -138,7 +140,7 @@ def _latest_rows(rows: Rows, share: Any, queries: np.ndarray | None) -> Any:
     column = rows.extras["time"]
     if "group_by" in rows.extras:
         raise ValueError("--time and --group-by each choose the holdout. Use one of them.")
-    share = _LATEST_SHARE if share is None else share
+    share = _HELD_SHARE if share is None else share
     if not isinstance(share, float) or not 0 < share < 1:
         raise ValueError(f"with --time, validation must lie between 0 and 1, not {share!r}.")
     values = column.values

@@ -93,7 +93,7 @@ def _read_dense(
     given = typed_requests(file, types)
     requests = [
         *(given.get(at, Request(at)) for at in features),
-        *(given.get(at, _target_request(at, task)) for at in targets),
+        *(given.get(at, _target_request(at, task, len(targets))) for at in targets),
         *(given.get(at, _extra_request(at, role)) for role, at in extras.items()),
     ]
     batch = file.read(requests)
@@ -117,9 +117,9 @@ def _read_dense(
     )
 
 
-def _target_request(position: int, task: str | None) -> Request:
+def _target_request(position: int, task: str | None, n_targets: int) -> Request:
     """Among numbers, a stray word must not quietly turn a regression into a classification."""
-    kind = "number" if task in ("regression", "ranking") else "label"
+    kind = "number" if task in ("regression", "ranking") or n_targets > 1 else "label"
     return Request(position, kind, is_strict=task is None or kind == "number")
 
 
@@ -143,7 +143,7 @@ def _recipe(rows: Rows, columns: list[Column], readers: list[ColumnReader]) -> R
         query=names.get("query"),
         percent=[reader.name for reader in readers if reader.has_percent],
         sizes={
-            column.name: mean_magnitude(column.values.gather_every(step))
+            column.name: float(f"{mean_magnitude(column.values.gather_every(step)):.3g}")
             for column in columns
             if column.values.dtype.is_numeric()
         },

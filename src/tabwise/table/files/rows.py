@@ -161,7 +161,7 @@ def _without_total(
     if (labels.str.strip_chars() == cells[words[0]]).any():
         return frame
     is_among_numbers = labels.tail(_NEARBY_ROWS).str.contains(r"\d").all()
-    if not (is_among_numbers or "" in cells or earlier is not None or _adds_up(above, cells)):
+    if not (is_among_numbers or "" in cells or (earlier is None and _adds_up(above, cells))):
         return frame
     table.log.warn(
         f"Left out {table.unit} {frame[PLACE][-1]}, a row of totals ({quoted(cells[words[0]])})."
