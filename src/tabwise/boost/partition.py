@@ -12,11 +12,13 @@ import numpy as np
 
 from tabwise.boost.store import Feature, Store
 from tabwise.boost.tree import Split, Tree
-from tabwise.jit import Struct, Team, Worker, helper, kernel
+from tabwise.jit import Struct, Team, Worker, helper, kernel, ops
 from tabwise.jit.struct import Bytes, Bytes2, Layout, Longs, Longs2, aligned_zeros
 
 BLOCK = 1024  # Long enough to stream from memory, short enough to balance small tables.
 ROW_MASK = 2**32 - 1
+# The hardware stops prefetching a column once a leaf has less than one row in this many.
+_SCATTERED, _LOOKAHEAD = 12, 96
 _N_BYTE_CODES = 256
 _LINE_WORDS = 8  # Keeps the counters of two threads off one cache line.
 
@@ -119,7 +121,10 @@ def apply_splits(partition: Partition, worker: Worker) -> None:
             # Each entry is written to both ends and one end advances, so there is no branch. The
             # far side comes out reversed, which prefetchers follow just as well.
             middle, back = near.start, stop - 1
+            is_scattered = (stop - middle) * worker.count * _SCATTERED < store.n_rows
             for i in range(near.start, stop):
+                if is_scattered:
+                    ops.prefetch(codes, source[min(i + _LOOKAHEAD, stop - 1)] & ROW_MASK)
                 entry = source[i]
                 goes_far = is_far[codes[entry & ROW_MASK]]
                 target[middle] = entry

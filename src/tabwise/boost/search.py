@@ -53,7 +53,7 @@ def make_search(scan: Scan, name: str) -> Kernel:
                         key = scan(growth, worker, leaf, start, stop, missing)
                         best[side] = max(best[side], key)
 
-    search.__name__ = name
+    search.__name__, search.__module__ = name, scan.__module__  # These key the cache.
     return kernel(search)
 
 

@@ -1,13 +1,13 @@
 """Compiled kernels on disk.
 
 A file's name holds a hash of all that its code depends on: the CPU, LLVM, Numba's settings, and
-the sources of this package and of every kernel module beside the kernel's own. So kernels take
-their helpers and constants only from those modules.
+the sources of the kernel's module, of the compiler, and of every tabwise module that those import.
 """
 
 import functools
 import hashlib
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from (tabwise[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _HARMLESS_SETTINGS = ("NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS")
 
@@ -48,8 +50,8 @@ def write(function: Callable[..., Any], symbol: str, code: bytes) -> None:
 
 
 def _paths(function: Callable[..., Any]) -> list[Path]:
-    source = Path(function.__code__.co_filename)
-    name = f"{source.stem}.{function.__name__}-{_fingerprint(source.parent)}.kernel"
+    source = Path(sys.modules[function.__module__].__file__ or "")
+    name = f"{source.stem}.{function.__name__}-{_fingerprint(source)}.kernel"
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "tabwise", name)]
     paths = [source.parent / "__pycache__" / name]
@@ -60,7 +62,31 @@ def _paths(function: Callable[..., Any]) -> list[Path]:
 
 
 @functools.cache
-def _fingerprint(folder: Path) -> str:
+def _fingerprint(source: Path) -> str:
+    seen, pending = set(), [source, _PACKAGE / "jit" / "compiler.py"]
+    while pending:
+        if (path := pending.pop()) not in seen:
+            seen.add(path)
+            pending += _inspect(path)[1]
+    digests = sorted(_inspect(path)[0] for path in seen)
+    return hashlib.sha256(b"".join([_environment(), *digests])).hexdigest()[:20]
+
+
+@functools.cache
+def _inspect(source: Path) -> tuple[bytes, list[Path]]:
+    """A source file's hash, and the files of the tabwise modules that it imports at its top."""
+    text = source.read_text("utf-8")
+    places = []
+    for module, names in _IMPORT.findall(text):
+        place = _PACKAGE.joinpath(*module.split(".")[1:])
+        places.append(place.with_suffix(".py"))
+        if place.is_dir():
+            places[-1:] = [place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))]
+    return hashlib.sha256(text.encode()).digest(), [path for path in places if path.is_file()]
+
+
+@functools.cache
+def _environment() -> bytes:
     import llvmlite
     import llvmlite.binding as llvm
 
@@ -72,10 +98,4 @@ def _fingerprint(folder: Path) -> str:
     machine = [sys.platform, llvm.get_process_triple(), llvm.get_host_cpu_name()]
     with suppress(RuntimeError):  # Some platforms cannot list their features.
         machine.append(llvm.get_host_cpu_features().flatten())
-    digest = hashlib.sha256(repr((llvmlite.__version__, machine, settings)).encode())
-    here = Path(__file__).parent
-    for path in sorted(here.glob("*.py")) + sorted(folder.glob("*.py")):
-        text = path.read_bytes()
-        if path.parent == here or b"tabwise.jit" in text:
-            digest.update(text)
-    return digest.hexdigest()[:20]
+    return repr((llvmlite.__version__, machine, settings)).encode()

@@ -1,0 +1,115 @@
+"""What the boosting benchmarks share: the entrants, interleaved timing, and resumable results."""
+
+import gc
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+from benchmarks.tables import Part, Problem
+
+RUNS = Path(__file__).parent / "runs"
+THREADS = 2
+
+
+class Results:
+    """Measurements kept in ``runs/NAME.json``, so that a stopped run goes on where it was."""
+
+    def __init__(self, name: str, fresh: bool) -> None:
+        self._path = RUNS / f"{name}.json"
+        self._known = {} if fresh or not self._path.exists() else json.loads(self._path.read_text())
+
+    def get(self, key: str, measure: Callable[..., Any], *arguments: Any) -> Any:
+        if key not in self._known:
+            self._known[key] = measure(*arguments)
+            RUNS.mkdir(exist_ok=True)
+            draft = self._path.with_suffix(".draft")
+            draft.write_text(json.dumps(self._known))
+            draft.replace(self._path)
+        return self._known[key]
+
+
+def entrant(library: str, task: str, **settings: Any) -> Any:
+    """A model with LightGBM's default values but for ``settings``, which use LightGBM's names."""
+    settings = {"n_estimators": 100, "num_leaves": 31, "n_jobs": THREADS} | settings
+    kind = {"regression": "Regressor", "ranking": "Ranker"}.get(task, "Classifier")
+    if library == "tabwise":
+        import tabwise
+
+        return getattr(tabwise, f"Boost{kind}")(preset="plain", verbose=0, **settings)
+    if library.startswith("lightgbm"):
+        import lightgbm
+
+        if library == "lightgbm_quantized":
+            settings["use_quantized_grad"] = True
+        return getattr(lightgbm, f"LGBM{kind}")(verbose=-1, **settings)
+    import xgboost
+
+    # XGBoost cannot bound a leaf's rows, only its Hessian.
+    equal = {"tree_method": "hist", "grow_policy": "lossguide", "max_depth": 0, "max_bin": 255}
+    equal |= {"learning_rate": 0.1, "reg_lambda": 0, "min_child_weight": 1e-3}
+    equal |= {"max_leaves": settings.pop("num_leaves"), "enable_categorical": True}
+    return getattr(xgboost, f"XGB{kind}")(**equal | settings)
+
+
+def fit(model: Any, part: Part) -> float:
+    """Fit, and return the seconds that it took."""
+    extra = {}
+    if part.qid is not None:
+        extra["group"] = np.diff(np.flatnonzero(np.r_[True, np.diff(part.qid) != 0, True]))
+    gc.collect()
+    started = time.perf_counter()
+    model.fit(part.X, part.y, **extra)
+    return time.perf_counter() - started
+
+
+def loss_on(model: Any, part: Part, task: str) -> float:
+    """RMSE, log loss, or NDCG@10."""
+    if task == "regression":
+        return float(root_mean_squared_error(part.y, model.predict(part.X)))
+    if task == "ranking":
+        from tabwise.metrics import ndcg
+
+        return ndcg(part.y, model.predict(part.X), part.qid, 10)
+    probabilities = model.predict_proba(part.X).astype(np.float64)
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    return float(log_loss(part.y, probabilities, labels=np.arange(probabilities.shape[1])))
+
+
+def race(models: Mapping[str, Any], problem: Problem, repeats: int) -> dict[str, dict[str, Any]]:
+    """Fit the models in turn, ``repeats`` times over. Give each one's median time and test loss."""
+    from tabwise.boost.warmup import warm_up
+
+    warm_up()
+    seconds: dict[str, list[float]] = {name: [] for name in models}
+    for _ in range(repeats):
+        for name, model in models.items():
+            seconds[name].append(fit(model, problem.train))
+    return {
+        name: {
+            "seconds": statistics.median(seconds[name]),
+            "loss": loss_on(model, problem.test, problem.task),
+            "phases": getattr(model, "_seconds", {}),
+        }
+        for name, model in models.items()
+    }
+
+
+def peak_megabytes(library: str, table: str, settings: Mapping[str, Any]) -> float:
+    """How far a fit raises the memory of a fresh process that has its imports and its table."""
+    command = [sys.executable, "-m", "benchmarks.memory", library, table, json.dumps(settings)]
+    return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """In Markdown, ready for the manual."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
