@@ -75,17 +75,17 @@ class Loop:
         """
         # Batches of equal size, so that no small remainder gets a full step.
         batches = torch.randperm(len(self.rows.targets)).tensor_split(self.n_batches)
-        totals = torch.stack([self.rows.weights[batch].sum() for batch in batches])
-        divisors = (totals / _HEAVIEST_BATCH).clamp(min=totals.median())
+        means = torch.stack([self.rows.weights[batch].mean() for batch in batches])
+        units = (means / _HEAVIEST_BATCH).clamp(min=means.median())
         summed, step = torch.zeros((), device=self.device), 0
         for step, batch in enumerate(batches):
             for group in optimizer.param_groups:
                 group["lr"] = self.learning_rate * rate_factor(step)
-            summed += self._step(loss, optimizer, batch, float(divisors[step]))
+            summed += self._step(loss, optimizer, batch, len(batch) * float(units[step]))
             is_broken = step % _STEPS_BETWEEN_CHECKS == 0 and not summed.isfinite()
             if is_broken or time.monotonic() >= deadline:
                 break
-        return float(summed) / float((totals / divisors)[: step + 1].sum())
+        return float(summed) / float((means / units)[: step + 1].sum())
 
     def _step(
         self, loss: Loss, optimizer: torch.optim.Optimizer, batch: Tensor, divisor: float
