@@ -4,14 +4,11 @@
     python -m benchmarks.prediction [--models 400x63 500x255] [--threads 2]
 
 LightGBM trains the models and tabwise reads them. ONNX Runtime runs tabwise's export, and XGBoost
-the same trees restated in its JSON. lleaves takes part if it is installed.
+the same trees restated in its JSON. lleaves has its own script, `lleaves_prediction.py`.
 """
 
 import argparse
-import importlib.util
 import json
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +19,11 @@ import xgboost
 from sklearn.datasets import make_classification
 
 import tabwise as tw
+from benchmarks.prediction_race import RUNS, Predictor, race, single_rows
 
-RUNS = Path(__file__).parent / "runs" / "prediction"
 FLIGHTS = Path(__file__).parents[2] / "shared" / "data" / "flights.parquet"
 MODELS = {"400x63": (400, 63), "500x255": (500, 255), "flights": (400, 63)}
-N_TRAINING_ROWS, N_BATCH_ROWS, N_SINGLE_ROWS, N_SHAP_ROWS = 60_000, 20_000, 300, 128
-N_REPEATS = 3
-
-Predictor = Callable[[np.ndarray], np.ndarray]
+N_TRAINING_ROWS, N_BATCH_ROWS, N_SHAP_ROWS = 60_000, 20_000, 128
 
 
 def make_table(name: str) -> tuple[np.ndarray, np.ndarray, list[int]]:
@@ -64,18 +58,6 @@ def prepare_peers(name: str) -> None:
     model.export(RUNS / f"{name}.onnx")
     if not model.schema_.is_categorical.any():
         (RUNS / f"{name}.json").write_text(json.dumps(as_xgboost(model.forest_)))
-    if importlib.util.find_spec("lleaves") and not (RUNS / f"{name}.o").exists():
-        start = time.process_time()
-        compile_lleaves(name)
-        print(f"lleaves compiled {name} in {time.process_time() - start:.0f} s")
-
-
-def compile_lleaves(name: str) -> Any:
-    import lleaves
-
-    model = lleaves.Model(str(RUNS / f"{name}.txt"))
-    model.compile(cache=str(RUNS / f"{name}.o"))
-    return model
 
 
 def as_xgboost(forest: Any) -> dict[str, Any]:
@@ -148,26 +130,7 @@ def open_engines(name: str, n_threads: int) -> tuple[dict[str, Predictor], dict[
         explainers["XGBoost"] = lambda X: booster.predict(xgboost.DMatrix(X), pred_contribs=True)[
             :, :-1
         ]
-    if importlib.util.find_spec("lleaves") and (RUNS / f"{name}.o").exists():
-        compiled = compile_lleaves(name)
-        predictors["lleaves"] = lambda X: compiled.predict(X, n_jobs=min(n_threads, len(X)))
     return predictors, explainers
-
-
-def race(title: str, engines: dict[str, Predictor], batches: list[np.ndarray]) -> None:
-    """Print each engine's best time for a row. The engines take turns."""
-    best, results = dict.fromkeys(engines, np.inf), {}
-    for _ in range(N_REPEATS):
-        for name, engine in engines.items():
-            start = time.perf_counter()
-            results[name] = [engine(batch) for batch in batches]
-            best[name] = min(best[name], time.perf_counter() - start)
-    for name, seconds in best.items():
-        # XGBoost and ONNX Runtime sum in float32.
-        tolerance = 1e-4 if name in ("XGBoost", "ONNX Runtime") else 1e-9
-        np.testing.assert_allclose(results[name], results["LightGBM"], atol=tolerance, err_msg=name)
-        per_row = seconds / sum(map(len, batches)) * 1e6
-        print(f"{title:20} {name:13} {per_row:10.2f} µs a row {best['LightGBM'] / seconds:7.1f}x")
 
 
 def main() -> None:
@@ -185,7 +148,7 @@ def main() -> None:
         predictors, explainers = open_engines(name, arguments.threads)
         predictors["tabwise"](np.tile(X, (8, 1)))  # Enough rows to compile the batch kernel.
         race(f"{name} batch", predictors, [X])
-        race(f"{name} one row", predictors, np.vsplit(X[:N_SINGLE_ROWS], N_SINGLE_ROWS))
+        race(f"{name} one row", predictors, single_rows(X))
         race(f"{name} SHAP", explainers, [X[:N_SHAP_ROWS]])
 
 

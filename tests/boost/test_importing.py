@@ -105,10 +105,11 @@ def test_lightgbm_with_pandas_categories_and_crlf(ordered, tmp_path):
     np.testing.assert_array_equal(predictions, booster.predict(rows))
 
 
-def test_codes_in_place_of_categories_get_a_warning(tmp_path):
-    model = tw.load(train_lightgbm(tmp_path, FRAME)[1])
+def test_text_in_place_of_codes_gets_a_warning(tmp_path):
+    coded = FRAME.assign(city=FRAME["city"].cat.codes + 1, store=0)
+    model = tw.load(train_lightgbm(tmp_path, coded, categorical=["city"])[1])
     with pytest.warns(UserWarning, match="No value of column 'city'"):
-        model.predict(FRAME.assign(city=FRAME["city"].cat.codes))
+        model.predict(FRAME)
 
 
 @pytest.mark.parametrize(

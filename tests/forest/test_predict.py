@@ -108,3 +108,11 @@ def test_a_pickle_holds_no_prepared_form():
 def test_a_table_of_another_width_is_refused():
     with pytest.raises(ValueError, match="read 5 columns, not 2"):
         predict_raw(random_forest(0), Table(np.zeros((1, 2))))
+
+
+@pytest.mark.usefixtures("route")
+def test_levels_that_lie_far_apart():
+    dense = random_forest(6)
+    forest, columns = replace(dense, levels=dense.levels * 500), random_columns(6, 200)
+    spread = [np.where(c > 0, c * 500, c) if c.dtype == np.int32 else c for c in columns]
+    np.testing.assert_array_equal(predict_raw(forest, Table(spread)), naive_scores(dense, columns))

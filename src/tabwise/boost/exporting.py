@@ -7,7 +7,7 @@ import numpy as np
 
 from tabwise.boost.serving import ForestClassifier, ForestModel, ForestRanker
 from tabwise.forest.formats.lightgbm_writer import refusal, write_lightgbm
-from tabwise.forest.nodes import used_features
+from tabwise.forest.slots import used_features
 from tabwise.storage import StrPath, atomic_write
 
 

@@ -10,8 +10,8 @@ from tabwise.base import TabularEstimator
 from tabwise.explanation import Explanation, check_size
 from tabwise.forest.forest import Forest
 from tabwise.forest.links import LINKS, apply_link
-from tabwise.forest.nodes import used_features
 from tabwise.forest.predict import predict_leaves, predict_raw, staged_raw
+from tabwise.forest.slots import used_features
 from tabwise.intervals.mixin import IntervalMixin
 from tabwise.jit import count_threads
 from tabwise.storage import StrPath
@@ -199,6 +199,9 @@ class ForestModel(TabularEstimator):
             raise ValueError("the model's trees and schema differ in their number of columns")
         if (np.isnan(forest.threshold) != self.schema_.is_categorical[forest.feature]).any():
             raise ValueError("the model's trees and schema differ on which columns are categories")
+        n_levels = np.repeat(self.schema_.n_levels[forest.feature], np.diff(forest.level_start))
+        if (forest.levels >= n_levels).any():
+            raise ValueError("the model's trees ask for categories that its schema lacks")
 
 
 class ForestClassifier(ClassifierMixin, ForestModel):

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from tabwise.forest.forest import Forest
-from tabwise.forest.nodes import Trees, child, pack_trees
+from tabwise.forest.nodes import Trees, pack_trees
 from tabwise.jit import Struct, Worker, kernel
 from tabwise.jit.struct import Doubles, Layout, Longs, Longs2
 
@@ -77,7 +77,7 @@ def _list_edges(state: _Listing, worker: Worker) -> None:
     trees, edges, pending, path = state.trees, state.edges, state.pending, state.path
     for split in range(len(trees.nodes) - 1, -1, -1):
         for side in range(2):
-            below = child(trees.nodes[split], side == 0)
+            below = trees.children[split, side]
             cover = state.split_cover[below] if below >= 0 else state.leaf_cover[~below]
             state.split_cover[split] += cover
     n_listed = 0
@@ -91,7 +91,7 @@ def _list_edges(state: _Listing, worker: Worker) -> None:
             n_pending -= 1
             entry, edge = pending[n_pending], edges[n_listed]
             split, depth = entry[0], entry[2]
-            reached = child(trees.nodes[split], entry[1] == 1)
+            reached = trees.children[split, entry[1]]
             edge.split, edge.is_left, edge.depth, edge.leaf = split, entry[1], depth, ~reached
             edge.slot, path[depth] = trees.nodes[split].test >> 1, n_listed
             cover = state.split_cover[reached] if reached >= 0 else state.leaf_cover[~reached]

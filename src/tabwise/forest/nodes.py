@@ -7,44 +7,31 @@ from typing import Annotated
 
 import numpy as np
 
+from tabwise.forest.answers import BITS, Answers, find_answers, tabulate_answers
 from tabwise.forest.forest import Forest
-from tabwise.jit import Struct, helper
-from tabwise.jit.struct import Doubles, Doubles2, Ints, Layout, Longs
-
-MISSING_CODE = -1
+from tabwise.forest.slots import split_slots
+from tabwise.jit import Struct, helper, ops
+from tabwise.jit.struct import Doubles2, Ints, Ints2, Layout, aligned_zeros
 
 
 class Node(Struct):
-    """A split in 24 bytes, so that a step mostly touches one cache line and not four."""
+    """A split in 32 bytes, so that a step touches one cache line and not four."""
 
+    children: int  # Read through `Trees.children`.
     threshold: float
     test: int  # Twice the slot of its column, plus one if missing values go left.
-    children: int  # Two int32, the left in the low half, numbered across the whole forest.
+    bit: int  # Its place in a code's answers, or -1 if it is numeric.
 
 
 class Trees(Struct):
     """A forest as kernels read it. A root or child ``c`` is a split, or if negative leaf ``~c``."""
 
     nodes: Annotated[np.ndarray, Layout(Node)]
+    children: Ints2  # The memory of `nodes`. A row starts with the right child, then the left.
     roots: Ints
-    level_start: Longs
-    levels: Ints
+    answers: Answers
     leaf_value: Doubles2
     tree_output: Ints
-    base_score: Doubles
-
-
-def used_features(forest: Forest) -> np.ndarray:
-    """The columns that some split reads, ascending. A position in this array is a *slot*."""
-    return np.flatnonzero(np.bincount(forest.feature, minlength=forest.n_features))
-
-
-def feature_slots(forest: Forest) -> np.ndarray:
-    """Each column's slot, or -1."""
-    used = forest.prepared(used_features)
-    slots = np.full(forest.n_features, -1, np.int32)
-    slots[used] = np.arange(len(used))
-    return slots
 
 
 def number_globally(forest: Forest) -> tuple[np.ndarray, np.ndarray]:
@@ -62,36 +49,39 @@ def number_globally(forest: Forest) -> tuple[np.ndarray, np.ndarray]:
 
 def pack_trees(forest: Forest) -> Trees:
     """Use as ``forest.prepared(pack_trees)``."""
-    roots, children = number_globally(forest)
-    nodes = Node.array(len(children))
+    nodes = aligned_zeros(len(forest.feature), Node.dtype())
+    children = nodes.view(np.int32).reshape(-1, 2 * Node.n_words)
+    roots, children[:, 1::-1] = number_globally(forest)
     nodes["threshold"] = forest.threshold
-    slots = forest.prepared(feature_slots)[forest.feature].astype(np.int64)
-    nodes["test"] = 2 * slots + forest.missing_left
-    nodes["children"] = children[:, 1].astype(np.int64) << 32 | children[:, 0].astype(np.uint32)
-    shared = ("level_start", "levels", "leaf_value", "tree_output", "base_score")
-    arrays = {name: np.require(getattr(forest, name), requirements="CA") for name in shared}
-    return Trees(nodes=nodes, roots=roots, **arrays)
+    nodes["test"] = 2 * split_slots(forest) + forest.missing_left
+    answers, nodes["bit"], _ = forest.prepared(tabulate_answers)
+    return Trees(
+        nodes=nodes,
+        children=children,
+        roots=roots,
+        answers=answers,
+        leaf_value=np.require(forest.leaf_value, requirements="CA"),
+        tree_output=np.require(forest.tree_output, requirements="CA"),
+    )
 
 
 @helper
-def child(node: Node, is_left: bool) -> int:
-    """One of a split's children, chosen without a branch."""
-    return node.children << 32 * is_left >> 32
+def locate_categories(trees: Trees, values: np.ndarray) -> None:
+    """Replace each code in a row by where its answers start: an integer, in a float's place."""
+    for k in range(len(trees.answers.slots)):
+        slot = trees.answers.slots[k]
+        values[slot] = ops.bits_float(BITS * find_answers(trees.answers, slot, values[slot]))
 
 
 @helper
-def goes_left(trees: Trees, split: int, value: float) -> bool:
-    """Whether ``value``, a number or a category's code, takes the left branch of ``split``."""
-    node = trees.nodes[split]
-    missing_left = node.test & 1 == 1
-    if node.threshold == node.threshold:
-        return (value <= node.threshold) | ((value != value) & missing_left)
-    if (value != value) | (value == MISSING_CODE):
-        return missing_left
-    position = trees.level_start[split]
-    count = trees.level_start[split + 1] - position
-    while count > 1:
-        half = count >> 1
-        position += half * (trees.levels[position + half] <= value)
-        count -= half
-    return count == 1 and trees.levels[position] == value
+def goes_left(trees: Trees, node: Node, value: float) -> int:
+    """1 if a number, or a located category, takes the split's left branch, else 0.
+
+    Which kind of split comes next cannot be predicted, so both tests are made. The one that does
+    not apply is false.
+    """
+    is_left = int(value <= node.threshold) | (int(value != value) & node.test)
+    if len(trees.answers.slots) == 0:
+        return is_left
+    bit = ops.choose(node.bit < 0, 0, ops.float_bits(value) + node.bit)
+    return is_left | (trees.answers.table[bit >> 3] >> (bit & 7) & 1)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tabwise.forest.forest import Forest
-from tabwise.forest.nodes import feature_slots, used_features
+from tabwise.forest.slots import feature_slots, used_features
 from tabwise.jit import Kernel, Struct, Team, helper
 from tabwise.jit.columns import Columns, describe_columns, read_value
 from tabwise.jit.struct import Doubles, Ints

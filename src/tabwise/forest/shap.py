@@ -19,8 +19,9 @@ import numpy as np
 
 from tabwise.forest.edges import Edge, Edges, list_paths
 from tabwise.forest.forest import Forest
-from tabwise.forest.nodes import Trees, goes_left, pack_trees, used_features
+from tabwise.forest.nodes import Trees, goes_left, locate_categories, pack_trees
 from tabwise.forest.rows import Rows, describe_rows, read_row, run_on_rows
+from tabwise.forest.slots import used_features
 from tabwise.jit import Struct, Worker, helper, kernel, share
 from tabwise.jit.struct import Doubles2, Doubles3, Layout, Longs, Longs2, aligned_zeros
 from tabwise.table import SparseTable, Table
@@ -126,6 +127,7 @@ def _explain(state: _Shap, worker: Worker) -> None:
         n_rows = min(len(features), rows.start + stop - first)
         for lane in range(n_rows):
             read_row(rows, first + lane, features[lane])
+            locate_categories(state.trees, features[lane])
             state.passes[worker.index, 0, lane] = 1.0
         for tree in range(len(state.n_points)):
             for k in range(state.trees.leaf_value.shape[1]):
@@ -155,10 +157,10 @@ def _descend(state: _Shap, me: int, edge: Edge, value: float, n_points: int, n_r
     """Work out s, the product and the change in a below ``edge``, and start the sum."""
     depth, features, step_share = edge.depth, state.features[me], edge.step_share
     passes, passed = state.passes[me, depth], state.passes[me, edge.previous]
-    split, slot, is_left = edge.split, edge.slot, edge.is_left == 1
+    node, slot, is_left = state.trees.nodes[edge.split], edge.slot, edge.is_left
     for lane in range(n_rows):
         passes[lane] = passed[lane] * (
-            goes_left(state.trees, split, features[lane, slot]) == is_left
+            goes_left(state.trees, node, features[lane, slot]) == is_left
         )
     z, old_z = (
         edge.share,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tabwise.forest.forest import Forest
-from tabwise.forest.nodes import used_features
 from tabwise.forest.rows import Rows, zero_bands
+from tabwise.forest.slots import used_features
 from tabwise.forest.walk import Walk, plan_walk, walk
 from tabwise.jit.columns import describe_columns
 

@@ -9,7 +9,7 @@ instruction does 32 or 64 of them, with no branch and no dependent load. It serv
 
 import numpy as np
 
-from tabwise.forest.bins import Binning, bin_values, lookup_bytes, plan_bins
+from tabwise.forest.bins import Binning, bin_values, plan_bins
 from tabwise.forest.forest import Forest
 from tabwise.forest.nodes import number_globally
 from tabwise.forest.rows import INDICES, ROW_STARTS, VALUES, Rows, read_feature, read_index
@@ -25,7 +25,6 @@ from tabwise.jit.struct import (
 )
 
 _MOST_SPLITS = 255
-_MOST_LOOKUP_BYTES = 1 << 28
 _LABEL, _MASK, _LIMIT = range(3)
 
 
@@ -53,9 +52,9 @@ class Sweep(Struct):
 
 
 def can_sweep(forest: Forest) -> bool:
-    """Whether the labels fit in a byte, and the lookups in a fair amount of memory."""
+    """Whether the labels fit in a byte."""
     largest = np.diff(forest.tree_start).max(initial=0)
-    return bool(largest <= _MOST_SPLITS and lookup_bytes(forest) <= _MOST_LOOKUP_BYTES)
+    return bool(largest <= _MOST_SPLITS)
 
 
 def build_program(forest: Forest) -> Program:

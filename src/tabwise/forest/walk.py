@@ -2,18 +2,20 @@
 
 Walking one tree is a chain of loads that each wait for the last, with a branch that cannot be
 predicted. Here each pass moves the row one step in every tree that it is still in, so the loads
-overlap, and a tree drops out of the list by arithmetic and not by a branch.
+overlap. Finished trees are dropped from the list only every few passes, and in a loop of its own:
+a store whose address depends on a step would make the next step's loads wait for it.
 """
 
 import numpy as np
 
 from tabwise.forest.forest import Forest
-from tabwise.forest.nodes import Trees, child, goes_left, pack_trees
+from tabwise.forest.nodes import Trees, goes_left, locate_categories, pack_trees
 from tabwise.forest.rows import Rows, read_row
-from tabwise.jit import Struct, Worker, kernel, share
+from tabwise.jit import Struct, Worker, kernel, ops, share
 from tabwise.jit.struct import Doubles2, Ints2
 
 _PADDING = 16  # Keeps two threads' scratch off one cache line.
+_STEPS_PER_ROUND = 3
 
 
 class Walk(Struct):
@@ -27,8 +29,9 @@ class Walk(Struct):
     leaves: Ints2  # Numbered across the forest.
     # Scratch, by thread.
     values: Doubles2
-    positions: Ints2
-    unfinished: Ints2
+    unfinished: Ints2  # Trees.
+    positions: Ints2  # In each of those.
+    reached: Ints2  # By tree: a leaf.
 
 
 def plan_walk(forest: Forest, rows: Rows, trees: range, n_threads: int) -> Walk:
@@ -39,7 +42,8 @@ def plan_walk(forest: Forest, rows: Rows, trees: range, n_threads: int) -> Walk:
         first_tree=trees.start,
         stop_tree=trees.stop,
         values=np.empty((n_threads, len(rows.zero_band) + _PADDING)),
-        positions=np.empty((n_threads, trees.stop + _PADDING), np.int32),
+        reached=np.empty((n_threads, trees.stop + _PADDING), np.int32),
+        positions=np.empty((n_threads, len(trees) + _PADDING), np.int32),
         unfinished=np.empty((n_threads, len(trees) + _PADDING), np.int32),
     )
 
@@ -49,27 +53,31 @@ def walk(state: Walk, worker: Worker) -> None:
     trees, rows, first_tree, stop_tree = state.trees, state.rows, state.first_tree, state.stop_tree
     values, positions = state.values[worker.index], state.positions[worker.index]
     unfinished, width = state.unfinished[worker.index], trees.leaf_value.shape[1]
+    reached = state.reached[worker.index]
     start, stop = share(rows.stop - rows.start, worker)
     for row in range(rows.start + start, rows.start + stop):
         read_row(rows, row, values)
-        count = 0
-        for tree in range(first_tree, stop_tree):
-            positions[tree], unfinished[count] = trees.roots[tree], tree
-            count += trees.roots[tree] >= 0
+        locate_categories(trees, values)
+        count = stop_tree - first_tree
+        for k in range(count):
+            unfinished[k], positions[k] = first_tree + k, trees.roots[first_tree + k]
         while count:
-            n_steps, count = count, 0
-            for step in range(n_steps):
-                tree = unfinished[step]
-                split = positions[tree]
-                node = trees.nodes[split]
-                reached = child(node, goes_left(trees, split, values[node.test >> 1]))
-                positions[tree], unfinished[count] = reached, tree
-                count += reached >= 0
+            for _ in range(_STEPS_PER_ROUND if len(trees.nodes) else 0):
+                for k in range(count):
+                    split = max(positions[k], 0)
+                    node = trees.nodes[split]
+                    below = trees.children[split, goes_left(trees, node, values[node.test >> 1])]
+                    positions[k] = ops.choose(positions[k] < 0, positions[k], below)
+            n_listed, count = count, 0
+            for k in range(n_listed):
+                tree, position = unfinished[k], positions[k]
+                reached[tree], unfinished[count], positions[count] = ~position, tree, position
+                count += position >= 0
         if len(state.scores) == 0:
             for tree in range(first_tree, stop_tree):
-                state.leaves[row, tree - first_tree] = ~positions[tree]
+                state.leaves[row, tree - first_tree] = reached[tree]
             continue
         for tree in range(first_tree, stop_tree):
-            output, leaf = trees.tree_output[tree], ~positions[tree]
+            output, leaf = trees.tree_output[tree], reached[tree]
             for k in range(width):
                 state.scores[row, output + k] += trees.leaf_value[leaf, k]

@@ -81,6 +81,13 @@ def _tally(
     builder.position_at_end(blocks[0])
 
 
+@_operation(ops.choose, types.int64)
+def _choose(context: Any, builder: Any, kinds: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    result = builder.select(condition, chosen, other)
+    result.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return result
+
+
 @_operation(ops.float_bits, types.int64)
 def _float_bits(context: Any, builder: Any, kinds: Any, value: Any) -> Any:
     if kinds[0] == types.float32:

@@ -40,6 +40,11 @@ def tally(cells: np.ndarray, codes: np.ndarray, n_codes: int, amount: int) -> No
     _kernels_only()
 
 
+def choose(condition: bool, chosen: int, otherwise: int) -> int:
+    """``chosen if condition else otherwise``, which LLVM may not turn back into a branch."""
+    _kernels_only()
+
+
 def float_bits(value: float) -> int:
     """The bits of a float64, or of a float32, as an integer."""
     _kernels_only()

@@ -86,6 +86,9 @@ class Schema:
             return Table(X)
         if type(X) is dict and (row := self._encode_record(X)) is not None:
             return row
+        is_one_row = type(X) is np.ndarray and X.shape == (1, self.n_columns)
+        if is_one_row and X.dtype.kind in "fiO" and (row := self._encode_row(X[0].tolist())):
+            return row
         source = open_source(X)
         positions = match_columns(self.names, source, owner)
         if self._is_plain and source.sparse is not None:
@@ -103,6 +106,9 @@ class Schema:
             values = [record[name] for name in self.names]
         except KeyError:
             return None
+        return self._encode_row(values)
+
+    def _encode_row(self, values: list[Any]) -> Table | None:
         for j, value in enumerate(values):
             if type(value) is not float or j in self._specs:
                 values[j] = encode_scalar(self._specs.get(j, _PLAIN_NUMBER), value)

@@ -153,11 +153,11 @@ def check_input(forest: Forest, schema: Schema, X: Any, table: Table | SparseTab
         return
     for column in np.flatnonzero(schema.is_categorical):
         codes, spec = table.columns[column], schema.column(column)
-        if len(spec.levels) > 1 and codes.max() < 0 and (codes == UNSEEN).sum() >= _SUSPICIOUS_ROWS:
+        has_codes = len(spec.levels) > 1 and not isinstance(spec.levels[0], str)
+        if has_codes and codes.max() < 0 and (codes == UNSEEN).sum() >= _SUSPICIOUS_ROWS:
             warnings.warn(
-                f"No value of column {spec.name!r} is one of the imported model's categories, such "
-                f"as {spec.levels[0]!r}. Pass values where its file has values, and codes where it "
-                "has only codes.",
+                f"No value of column {spec.name!r} is one of the imported model's categories, "
+                f"which are numbers such as {spec.levels[0]}. Pass the codes it was trained with.",
                 UserWarning,
                 stacklevel=2,
             )

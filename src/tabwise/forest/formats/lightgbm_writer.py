@@ -15,7 +15,7 @@ from tabwise.forest.formats.lightgbm_reader import (
     NAN_IS_MISSING,
     ZERO_IS_MISSING,
 )
-from tabwise.forest.nodes import used_features
+from tabwise.forest.slots import used_features
 from tabwise.table import Schema
 from tabwise.table.names import list_names
 

@@ -8,9 +8,11 @@ that share their true branch. Its sum is a float32; the base score is added outs
 import numpy as np
 
 from tabwise.forest.forest import Forest
-from tabwise.forest.nodes import MISSING_CODE, feature_slots, number_globally, used_features
+from tabwise.forest.nodes import number_globally
 from tabwise.forest.rows import ZERO_BAND
+from tabwise.forest.slots import split_slots, used_features
 from tabwise.onnx_graph import ML, Graph
+from tabwise.table import MISSING
 
 _NO_CODE = -3  # For a split that sends nothing left.
 
@@ -55,7 +57,7 @@ def _describe_trees(forest: Forest) -> dict[str, object]:
     first_test = np.concatenate(([0], np.cumsum(n_tests)))
     split = np.repeat(np.arange(len(n_tests)), n_tests)
     step = np.arange(len(split)) - first_test[split]
-    values = np.where(forest.missing_left, MISSING_CODE, _NO_CODE)[split].astype(np.float64)
+    values = np.where(forest.missing_left, MISSING, _NO_CODE)[split].astype(np.float64)
     values[step < n_levels[split]] = forest.levels
     values = np.where(is_category[split], values, forest.threshold[split])
 
@@ -82,7 +84,7 @@ def _describe_trees(forest: Forest) -> dict[str, object]:
         "nodes_treeids": tree[order],
         "nodes_nodeids": node[order],
         "nodes_modes": listed(modes, "LEAF"),
-        "nodes_featureids": listed(forest.prepared(feature_slots)[forest.feature[split]]),
+        "nodes_featureids": listed(split_slots(forest)[split]),
         "nodes_truenodeids": listed(left),
         "nodes_falsenodeids": listed(right),
         "nodes_missing_value_tracks_true": listed((forest.missing_left & ~is_category)[split]),
