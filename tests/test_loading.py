@@ -96,6 +96,14 @@ def test_only_an_estimator_can_be_named(tmp_path, name):
         tw.load(tmp_path / "m.tw")
 
 
+def test_the_parameter_that_predicting_uses_is_checked(saved, tmp_path):
+    manifest, arrays = read_archive(saved[1])
+    manifest["parameters"]["n_jobs"] = "many"
+    write_archive(tmp_path / "m.tw", manifest, arrays)
+    with pytest.raises(ModelFileError, match="n_jobs"):
+        tw.load(tmp_path / "m.tw")
+
+
 def places(data):
     """Every (container, key) in some JSON data."""
     if isinstance(data, dict | list):
