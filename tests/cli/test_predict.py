@@ -83,6 +83,19 @@ def test_a_late_row_settles_the_dates_of_early_batches(run, refuse, customers, c
     assert "--date-order" in refuse("predict m.tw us.csv")
 
 
+def test_the_training_data_settles_a_row_that_cannot_settle_itself(run, customers):
+    european = {"separator": ";", "decimal_comma": True, "date_format": "%d/%m/%Y"}
+    customers.write_csv("train.csv", **european)
+    run("fit train.csv --target id --set n_estimators=10 -o m.tw")
+    row = customers.head(1).with_columns(rate=1.234, joined=pl.date(2022, 12, 1))
+    row.write_csv("plain.csv")
+    row.write_csv("new.csv", **european)
+    outcome = run("predict m.tw new.csv")
+    assert outcome.out == run("predict m.tw plain.csv").out
+    assert "as if with --date-order dmy" in outcome.err
+    assert "as if with --decimal comma" in outcome.err
+
+
 @pytest.mark.parametrize("plain", [pl.col("rate"), (pl.col("rate") * 100).round(1)])
 @pytest.mark.parametrize(("trained", "new"), [("plain", "signs"), ("signs", "plain")])
 def test_percent_signs_on_one_side_only(run, customers, plain, trained, new):

@@ -12,6 +12,7 @@ from typing import Any
 
 from tabwise.loading import load
 from tabwise.storage import ModelFileError, read_archive, write_archive
+from tabwise.table.files.options import CHOICES
 
 _KEY = "command_line"
 
@@ -26,6 +27,8 @@ class Recipe:
     # The columns that had percent signs, and the mean magnitude of every column of numbers.
     percent: list[str] = field(default_factory=list)
     sizes: dict[str, float] = field(default_factory=dict)
+    # The decimal mark and the order of dates, where the table had to settle them.
+    precedents: dict[str, str] = field(default_factory=dict)
 
     def is_valid(self) -> bool:
         return (
@@ -35,6 +38,8 @@ class Recipe:
             and all(isinstance(name, str | None) for name in (self.offset, self.query))
             and isinstance(self.first_index, int | None)
             and self.first_index in (None, 0, 1)
+            and isinstance(self.precedents, dict)
+            and all(value in CHOICES.get(name, ()) for name, value in self.precedents.items())
             and isinstance(self.sizes, dict)
             and all(isinstance(s, float) and 0 <= s < math.inf for s in self.sizes.values())
         )

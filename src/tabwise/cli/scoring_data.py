@@ -41,6 +41,7 @@ def read_for_model(
         raise ValueError("--offset needs a boosted model.")
     if wanted.query and not is_ranker(model):
         raise ValueError("--query needs a model that was trained for ranking.")
+    reading = replace(reading, precedents=recipe.precedents)
     with opened(data, reading) as file, progress_bar("Reading", _BAR_STEPS, None) as bar:
         if isinstance(file, SparseFile):
             batches = _sparse_batches(file, model, recipe, wanted)

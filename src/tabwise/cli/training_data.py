@@ -142,9 +142,10 @@ def _recipe(rows: Rows, columns: list[Column], readers: list[ColumnReader]) -> R
         offset=names.get("offset"),
         query=names.get("query"),
         percent=[reader.name for reader in readers if reader.has_percent],
+        precedents=readers[0].conventions.precedents(),
         sizes={
             column.name: float(f"{mean_magnitude(column.values.gather_every(step)):.3g}")
             for column in columns
-            if column.values.dtype.is_numeric()
+            if column.values.dtype.is_numeric() and column.values.count()
         },
     )

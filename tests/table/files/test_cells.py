@@ -42,6 +42,8 @@ def column(read):
         (["9007199254740993", "1"], [9007199254740993, 1]),
         (["1", "NA", "n/a", "?", "-", "None", "#DIV/0!", "NaN", "\\N"], [1] + [None] * 8),
         (["TRUE", "false", "Yes", "no", "NA"], [True, False, True, False, None]),
+        (["1", "0", "true", "false"], [True, False, True, False]),
+        (["5%", "0.07", "0"], [0.05, 0.07, 0]),
         (["Y", "N", "y"], [True, False, True]),
         (["F", "F", "F"], ["F", "F", "F"]),
         (["007", "7", "12"], ["007", "7", "12"]),
@@ -131,7 +133,9 @@ def test_a_stray_word_is_reported_and_the_column_stays_numeric(column, stray):
         assert column([*["0.5"] * 10, stray, "2"]) == [0.5] * 10 + [None, 2]
 
 
-def test_a_second_currency_is_a_stray(column):
+def test_a_second_currency_or_scale_is_a_stray(column):
+    with pytest.warns(ReadWarning, match="'7' on line 3"):
+        assert column(["5%", "7", "9%"]) == [0.05, None, 0.09]
     with pytest.warns(ReadWarning, match="'€3' on line 4"):
         assert column(["$1", "$2", "€3"]) == [1, 2, None]
 

@@ -87,6 +87,7 @@ SAME = {
 SAME_WITH_WARNING = {
     "read as cp1252": CLEAN.encode("cp1252"),
     "line 6, a row of totals": CLEAN + "Total,,,1242.0,,\n",
+    "header is on line 4": "By:,a,b,c,d,e\nOn:,2024-01-05,,,,\n\n" + CLEAN,
     "header is on line 2": "Who,,,What,,\n" + CLEAN,
     "header comes again on line 4": CLEAN.replace("\n3", f"\n{HEADER}\n3"),
     "text below the table, from line 7": CLEAN + "\n(4 rows affected)\n",
@@ -200,7 +201,7 @@ def test_settings_settle_the_refusals(read):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sheet": "a"}, "sheet has no meaning"),
+        ({"sheet": "a"}, "sheet= has no meaning"),
         ({"decimal": "dot"}, "use one of 'point', 'comma'"),
         ({"separator": "::"}, "one ASCII character"),
         ({"encoding": "klingon"}, "not known"),

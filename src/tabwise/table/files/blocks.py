@@ -42,7 +42,7 @@ def _positions(mask: Mask) -> NDArray[np.intp]:
 
 def _following(mask: Mask) -> Mask:
     """The bytes that come right after the marked ones."""
-    shifted = mask << 1
+    shifted = mask << np.uint64(1)
     shifted[1:] |= mask[:-1] >> 63
     return shifted
 

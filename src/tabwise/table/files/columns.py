@@ -53,6 +53,8 @@ class ColumnReader:
         # How the cells were written, in a word or two each, for the summary of a fit.
         self.styles: dict[str, None] = {}
         self.has_percent = False
+        # The categories of the latest batch, perhaps with repeats.
+        self.categories = pl.Series(dtype=pl.String)
         self._declared_missing = {word.strip().lower() for word in table.options.missing}
         self._matcher = None if request.levels is None else LevelMatcher(request.levels)
         self._n_filled = self._n_strays = 0
@@ -147,6 +149,7 @@ class ColumnReader:
         if not is_proven or values.null_count() > cells.null_count():
             return None
         self.styles["decimal comma"] = None
+        self.conventions.note_decimal_comma(self.request.position)
         return values
 
     def _written_numbers(self, cells: pl.Series, plain: pl.Series, places: pl.Series) -> pl.Series:
@@ -196,7 +199,7 @@ class ColumnReader:
         )
 
     def _booleans(self, cells: pl.Series, places: pl.Series) -> pl.Series:
-        distinct = cells.drop_nulls().unique()
+        distinct = words.on_all_cores(cells, pl.first().unique()).drop_nulls()
         tidy = words.tidy(distinct)
         numbers = tidy.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         meanings = words.truth(tidy).fill_null((numbers == 1).set(~numbers.is_in([0.0, 1.0]), None))
@@ -238,9 +241,10 @@ class ColumnReader:
     def _categories(self, cells: pl.Series, places: pl.Series) -> pl.Series:
         if self._matcher is not None:
             return self._matcher.match(cells, places, self.name, self.table)
-        distinct = cells.unique().drop_nulls()
+        distinct = words.on_all_cores(cells, pl.first().unique()).drop_nulls()
         tidy = words.tidy(distinct)
         tidy = words.blank(tidy, words.is_one_of(tidy, self._missing_among_words(tidy)))
+        self.categories = tidy
         if tidy.equals(distinct):
             return cells
         return cells.replace_strict(distinct, tidy, default=None, return_dtype=pl.String)

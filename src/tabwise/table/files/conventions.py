@@ -1,7 +1,8 @@
 """Whether 1,234 has decimals, and whether 03/04/2025 is in March.
 
 A flag settles it. Failing that, the column's own cells do (12,5 or 25/12/2025), wherever in the
-file they stand; then the other columns, if they agree. Otherwise the reader stops and asks.
+file they stand; then the other columns, if they agree; then the way that the model's training data
+was written. Otherwise the reader stops and asks.
 """
 
 from collections.abc import Callable, Iterator
@@ -54,6 +55,7 @@ class Conventions:
                 return "point"
             at = written.is_ambiguous.arg_true()[0]
             mark = self._find_mark(position, has_comma="," in written.digits[at])
+            mark = mark or self._precedent("decimal", self._where(position, cells, places, at))
         if mark is None:
             spell = self._options.spell
             raise ReadError(
@@ -78,15 +80,35 @@ class Conventions:
         if order is None:
             if not written.is_ambiguous.any():
                 return "dmy"
+            at = written.is_ambiguous.arg_true()[0]
             order = self._own(_date_order, position) or _only(self._others(_date_order))
+            order = order or self._precedent("date_order", self._where(position, cells, places, at))
         if order is None:
-            at, spell = written.is_ambiguous.arg_true()[0], self._options.spell
+            spell = self._options.spell
             raise ReadError(
                 f"{self._where(position, cells, places, at)} can be read day first or month "
                 f"first, and nothing in the file says which. Use {spell('date_order', 'dmy')} or "
                 f"{spell('date_order', 'mdy')}."
             )
         return self._settled.setdefault((_date_order, position), order)
+
+    def _precedent(self, setting: str, where: str) -> str | None:
+        if value := self._options.precedents.get(setting):
+            self._table.log.warn(
+                f"{where} can be read in two ways. It was read as the training data was, as if "
+                f"with {self._options.spell(setting, value)}."
+            )
+        return value
+
+    def precedents(self) -> dict[str, str]:
+        """The settings on which all the columns that needed one agree."""
+        marks = {mark for (judge, _), mark in self._settled.items() if judge is _decimal_mark}
+        orders = {order for (judge, _), order in self._settled.items() if judge is _date_order}
+        found = {"decimal": _only(marks), "date_order": _only(orders)}
+        return {setting: value for setting, value in found.items() if value}
+
+    def note_decimal_comma(self, position: int) -> None:
+        self._settled[_decimal_mark, position] = "comma"
 
     def _where(self, position: int, cells: pl.Series, places: pl.Series, at: int) -> str:
         name = quoted(self._table.names[position])

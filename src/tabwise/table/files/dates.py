@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from tabwise.table.files.words import on_all_cores
+
 _MONTH_NAMES = (
     "january jan januar janvier enero ene",
     "february feb februar février febrero",
@@ -49,10 +51,11 @@ def cast_iso(cells: pl.Series) -> pl.Series | None:
     if not re.match("[0-9]{4}-", str(first)):
         return None
     if len(str(first)) <= len("2000-01-01"):
-        dates = cells.str.to_date("%Y-%m-%d", strict=False)
+        parsed = pl.first().str.to_date("%Y-%m-%d", strict=False)
     else:
         form = _ISO_FORMATS["T" in str(first)]
-        dates = cells.str.to_datetime(form, time_unit="us", strict=False)
+        parsed = pl.first().str.to_datetime(form, time_unit="us", strict=False)
+    dates = on_all_cores(cells, parsed)
     if dates.null_count() > cells.null_count():
         return None
     # Polars takes 24-01-02 for the year 24, and allows years that Python's dates cannot hold.

@@ -8,9 +8,10 @@ written out again in regular form.
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -27,14 +28,13 @@ BLOCK_BYTES = 8 << 20
 # Polars spends a fixed time on each column of a block, so wide tables get larger blocks.
 BYTES_PER_COLUMN = 8 << 10
 _LARGEST_BLOCK = 256 << 20
+_MOST_BLOCKS_AHEAD = 8
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 20
 # Notes under a table, such as its source or "(20 rows affected)", take no more lines than this.
 _MOST_NOTES = 10
 # What fixed-width and DOS exports leave on an otherwise empty line.
 _BLANK = " \t\r\n\0\x1a\xa0"
-
-_Item = TypeVar("_Item")
 
 
 class DelimitedTable(RawTable):
@@ -100,12 +100,29 @@ class DelimitedTable(RawTable):
         blocks = cut_blocks(self._chunks(), keys, self.separator, self._first_line, self.options)
         mender = _Mender(self._text, self, self._n_named)
         yield pl.DataFrame(schema={**dict.fromkeys(self._keys, pl.String), PLACE: pl.Int64})
-        for block in _one_ahead(blocks):
-            frame = self._read_regular(block, hints)
+        for block, frame in self._parse_ahead(blocks, hints):
             if frame is None or mender.has_notes:
                 frame = mender.read(block, self._keys)
             yield frame
         mender.finish()
+
+    def _parse_ahead(
+        self, blocks: Iterator[Block], hints: Hints
+    ) -> Iterator[tuple[Block, pl.DataFrame | None]]:
+        """Parse several blocks at once, in order: one alone leaves cores idle at either end."""
+        # The caller has its hints only once it has seen the first block, and that is held back
+        # until the second has been read.
+        for block in islice(blocks, 2):
+            yield block, self._read_regular(block, hints)
+        n_workers = min(pl.thread_pool_size() + 1, _MOST_BLOCKS_AHEAD)
+        with ThreadPoolExecutor(n_workers) as workers:
+            coming: deque[tuple[Block, Future[pl.DataFrame | None]]] = deque()
+            for block in blocks:
+                coming.append((block, workers.submit(self._read_regular, block, dict(hints))))
+                if len(coming) > n_workers:
+                    ready, frame = coming.popleft()
+                    yield ready, frame.result()
+            yield from ((block, frame.result()) for block, frame in coming)
 
     def _chunks(self) -> Iterator[bytes]:
         size = min(max(BLOCK_BYTES, BYTES_PER_COLUMN * len(self.names)), _LARGEST_BLOCK)
@@ -244,12 +261,3 @@ class _Mender:
                 f"{action} {counted(self._n_ragged, 'row')} of the wrong length, the first on "
                 f"line {self._first_ragged}."
             )
-
-
-def _one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Prepare the next item on another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as worker:
-        coming = worker.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = worker.submit(next, items, None)
-            yield item

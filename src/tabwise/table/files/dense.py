@@ -80,9 +80,9 @@ class DenseFile:
 def _finish(reader: ColumnReader, cells: pl.Series, places: pl.Series) -> pl.Series:
     values = reader.read(cells, places)
     if reader.kind == "category" and reader.request.kind in _JUDGED:
-        if reader.request.kind == "label":
-            values = kinds.unify_truths(values)
-        kinds.warn_of_twins(reader, values)
+        is_label = reader.request.kind == "label"
+        values = kinds.unify_truths(values) if is_label else values
+        kinds.warn_of_twins(reader, values.unique() if is_label else reader.categories)
     # An estimator would take plain text such as "1.5" for a number again.
     is_declared = reader.request.kind == "category" and reader.request.levels is None
     return values.cast(pl.Categorical) if is_declared else values
@@ -157,7 +157,7 @@ class _Gatherer:
         if self._hints.get(cells.name) == pl.Float64:
             return True
         largest = values.max()
-        has_long_codes = isinstance(largest, float) and largest >= 1e19 and kinds.are_codes(cells)
+        has_long_codes = isinstance(largest, float) and largest >= 2**63 and kinds.are_codes(cells)
         return not has_long_codes and not reader.points_are_in_doubt(cells)
 
 

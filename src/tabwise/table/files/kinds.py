@@ -81,11 +81,15 @@ def _filled_sample(reader: ColumnReader, cells: pl.Series) -> pl.Series:
 
 def _is_boolean(filled: pl.Series) -> bool:
     spellings = set(filled.unique().head(100).str.to_lowercase())
-    if not spellings <= words.TRUE | words.FALSE:
+    # A bare 1 or 0 may stand among the words, but on their own they are numbers.
+    has_digits, spellings = bool(spellings & {"0", "1"}), spellings - {"0", "1"}
+    if has_digits and len({spelling in words.TRUE for spelling in spellings}) < 2:
+        return False
+    if not spellings or not spellings <= words.TRUE | words.FALSE:
         return False
     # Alone, F may be female, and N and T north and Tuesday.
     letters = {spelling for spelling in spellings if len(spelling) == 1}
-    return letters != spellings or letters in ({"y", "n"}, {"t", "f"}, {"y", "n", "t", "f"})
+    return bool(spellings - letters) or letters in ({"y", "n"}, {"t", "f"}, {"y", "n", "t", "f"})
 
 
 def _fits(kind: str, filled: pl.Series) -> pl.Series:
@@ -107,7 +111,7 @@ def unify_truths(labels: pl.Series) -> pl.Series:
     """Spell a target's Yes, yes and YES in one way: the commonest."""
     counts = labels.drop_nulls().value_counts(name="n").sort("n", labels.name, descending=True)
     spellings = counts.to_series()
-    if len(spellings) <= 2 or not _is_boolean(spellings):
+    if len(spellings) <= 2 or words.truth(spellings).has_nulls() or not _is_boolean(spellings):
         return labels
     truths = words.truth(spellings)
     commonest = {
@@ -118,11 +122,11 @@ def unify_truths(labels: pl.Series) -> pl.Series:
 
 def warn_of_twins(reader: ColumnReader, categories: pl.Series) -> None:
     """Paris and paris may be one place, but A and a may be two codes, so both are kept."""
-    if categories.head(2 * _MOST_COMPARED).n_unique() > _MOST_COMPARED:
+    if len(categories) > _MOST_COMPARED:
         return
     first_with: dict[str, str] = {}
     twins = []
-    for category in categories.unique().drop_nulls().head(_MOST_COMPARED).sort():
+    for category in categories.unique().drop_nulls().sort():
         first = first_with.setdefault(loosely(category), category)
         if first != category:
             twins.append((first, category))

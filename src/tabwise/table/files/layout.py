@@ -135,6 +135,8 @@ def _header_position(rows: list[Record]) -> int:
     # A first column can be called "# of rooms": that row is as wide as the data below it.
     if at and _has_value(rows[at]) and len(rows[at - 1].cells) == len(rows[at].cells):
         at -= rows[at - 1].cells[0].startswith("# ")
+    if (later := _after_preamble(rows, at)) is not None:
+        return later
     if _n_names(rows[at]) >= max(map(_n_filled, rows)):
         return at
     # Group names and export details fill fewer cells than the names, and precede all numbers.
@@ -145,6 +147,20 @@ def _header_position(rows: list[Record]) -> int:
         if _n_filled(rows[i]) >= usual and _has_value(rows[i]):
             break
     return at
+
+
+def _after_preamble(rows: list[Record], start: int) -> int | None:
+    """Lines such as "Exported:,today" can be as wide as the table. An empty line sets them off."""
+    for i in range(start + 1, min(start + _HEADER_SEARCH, len(rows) - 1)):
+        row = rows[i]
+        if _is_value(row.cells[0]):
+            break
+        is_set_off = row.line > rows[i - 1].last_line + 1
+        is_all_names = _n_names(row) >= _n_filled(rows[i + 1]) and not _has_value(row)
+        is_repeat = row.cells == rows[start].cells
+        if is_set_off and is_all_names and _has_value(rows[i + 1]) and not is_repeat:
+            return i
+    return None
 
 
 def _is_data(first: Record, body: list[Record]) -> bool:

@@ -36,8 +36,8 @@ _VALID = {"point": _valid(".", ",' "), "comma": _valid(",", ".' ")}
 _GROUPS = {"point": "[,' ]", "comma": "[.' ]"}
 # 1.234 is also how much of Europe writes 1234.
 MAY_BE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
-# Codes, such as postcodes: they have a leading zero, or more digits than a 64-bit integer.
-CODE = r"^(0[0-9]+|[0-9]{20,})$"
+# Codes, such as postcodes: they have a leading zero, or are too large for a 64-bit integer.
+CODE = r"^(0[0-9]+|9[2-9][0-9]{17}|[0-9]{20,})$"
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,15 @@ class WrittenNumbers:
     def _singular_units(self) -> pl.Series:
         return self.units.str.replace(r"^(\w{2,})s$", "$1")
 
+    def _fit_percentages(self, text: pl.Series) -> pl.Series:
+        """0.07 can stand beside 5%, but with 7 there is no telling, so the rarer form is refused."""
+        numbers, has_sign = text.cast(pl.Float64, strict=False), self.units.is_not_null()
+        if not (numbers.filter(~has_sign) > 1).any():
+            return text.is_not_null()
+        return (has_sign == (2 * has_sign.sum() >= numbers.count())) | (numbers == 0).fill_null(
+            False
+        )
+
     def values(self, mark: str) -> pl.Series:
         """The numbers, with null for a cell that breaks the convention or has another unit."""
         text = self.digits.str.replace_all(_GROUPS[mark], "").str.replace(",", ".", literal=True)
@@ -98,6 +107,7 @@ class WrittenNumbers:
         if unit and re.fullmatch(_UNITS, unit) and 2 * self.units.count() < self.digits.count():
             is_sound = self.fits[mark] & self.units.is_null()
         if unit == "%":
+            is_sound &= self._fit_percentages(text)
             # Moving the point in the text gives exactly the float that 0.123 would have given.
             text = (text + "e-2").zip_with(self.units.is_not_null(), text)
         text = ("-" + text).zip_with(self.is_negative, text)

@@ -48,6 +48,8 @@ class ReadOptions:
     percent: str | None = None
     missing: Iterable[str] = ()
     first_index: int | None = None
+    # How the training data settled "decimal" and "date_order", for a file that cannot.
+    precedents: dict[str, str] = field(default_factory=dict)
     # Messages then name flags rather than keyword arguments.
     command_line: bool = False
 
@@ -79,7 +81,7 @@ class ReadOptions:
         if self.command_line:
             flag = "--" + name.replace("_", "-")
             return flag if value is None or value is True else f"{flag} {value}"
-        return name if value is None else f"{name}={value!r}"
+        return f"{name}=" if value is None else f"{name}={value!r}"
 
     def spell_type(self, column: str, kind: str) -> str:
         if self.command_line:
@@ -89,7 +91,7 @@ class ReadOptions:
     def refuse_others(self, usable: Iterable[str], what: str) -> None:
         """Refuse a setting that would have no effect on this kind of file."""
         default = ReadOptions()
-        for name in sorted(vars(self).keys() - {"format", "command_line", *usable}):
+        for name in sorted(vars(self).keys() - {"format", "precedents", "command_line", *usable}):
             if getattr(self, name) != getattr(default, name):
                 raise ReadError(f"{self.spell(name)} has no meaning for {what}.")
 

@@ -6,7 +6,7 @@ a pattern, so users' names are attached only at the very end.
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -82,7 +82,7 @@ def _without_spaces(name: str) -> str:
 class NameIndex:
     """Finds columns despite letter case and spaces, where only one can be meant."""
 
-    _FORMS = (str, tidy_name, _without_case, _without_spaces)
+    _FORMS: tuple[Callable[[str], str], ...] = (str, tidy_name, _without_case, _without_spaces)
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names

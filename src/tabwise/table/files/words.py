@@ -21,6 +21,11 @@ _MAY_BE_UNTIDY = r"^ | $|  |[^ -~]"
 _INVISIBLE = "[\\x00\u200b\ufeff]"
 
 
+def on_all_cores(cells: pl.Series, expression: pl.Expr) -> pl.Series:
+    """The methods of a Series use one core, whereas the streaming engine shares out the rows."""
+    return cells.to_frame().lazy().select(expression).collect(engine="streaming").to_series()
+
+
 def looks_missing(cell: str) -> bool:
     word = cell.strip().lower()
     return word in MISSING or word in MISSING_AMONG_NUMBERS
