@@ -1,6 +1,6 @@
 """Print by how many megabytes one fit raises this process's peak memory. Linux only.
 
-    python -m benchmarks.memory LIBRARY TABLE SETTINGS_AS_JSON
+python -m benchmarks.memory LIBRARY TABLE SETTINGS_AS_JSON
 """
 
 import ctypes

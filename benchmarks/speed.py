@@ -1,6 +1,6 @@
 """The booster's speed on dense tables, beside LightGBM and XGBoost.
 
-    python -m benchmarks.speed [fit] [scaling] [memory] [startup] [adult] [--repeats N] [--fresh]
+python -m benchmarks.speed [fit] [scaling] [memory] [startup] [adult] [--repeats N] [--fresh]
 """
 
 import argparse
@@ -44,7 +44,9 @@ def report_fit(results: Results, repeats: int) -> None:
         ratios = [found[name]["seconds"] / ours["seconds"] for name in LIBRARIES[1:]]
         leads.append(min(ratios[:2]))
         losses = [f"{found[name]['loss']:.4f}" for name in LIBRARIES]
-        rows.append([table, leaves, f"{ours['seconds']:.2f}", *(f"{r:.2f}" for r in ratios), *losses])
+        rows.append(
+            [table, leaves, f"{ours['seconds']:.2f}", *(f"{r:.2f}" for r in ratios), *losses]
+        )
         shares = [ours["phases"][phase] / sum(ours["phases"].values()) for phase in PHASES]
         phases.append([table, leaves, *(f"{share:.0%}" for share in [*shares, 1 - sum(shares)])])
     times = [f"{name} / ours" for name in LIBRARIES[1:]]
@@ -90,7 +92,9 @@ def report_memory(results: Results, repeats: int) -> None:
 def _process_seconds(module: str, model: str, cache: str) -> float:
     command = [sys.executable, "-c", STARTUP.format(module, model)]
     started = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+    subprocess.run(
+        command, check=True, capture_output=True, env=os.environ | {"NUMBA_CACHE_DIR": cache}
+    )
     return time.perf_counter() - started
 
 
@@ -104,7 +108,10 @@ def _startup() -> list[float]:
 def report_startup(results: Results, repeats: int) -> None:
     runs = [results.get(f"startup {repeat}", _startup) for repeat in range(repeats)]
     first, later, peer = map(statistics.median, zip(*runs, strict=True))
-    rows = [["First", f"{first:.1f}", f"{first / peer:.2f}"], ["Later", f"{later:.2f}", f"{later / peer:.2f}"]]
+    rows = [
+        ["First", f"{first:.1f}", f"{first / peer:.2f}"],
+        ["Later", f"{later:.2f}", f"{later / peer:.2f}"],
+    ]
     print_table(["Run", "Our seconds", "Ours / LightGBM's"], rows)
 
 
@@ -114,8 +121,13 @@ def _adult_accuracy() -> float:
     is_test = frame.pop("split") == "test"
     with tempfile.TemporaryDirectory() as folder:
         frame[~is_test].to_csv(Path(folder, "train.csv"), index=False, na_rep="?")
-        frame[is_test].drop(columns="income").to_csv(Path(folder, "test.csv"), index=False, na_rep="?")
-        for command in ("fit train.csv --target income -o m.tw", "predict m.tw test.csv -o out.csv"):
+        frame[is_test].drop(columns="income").to_csv(
+            Path(folder, "test.csv"), index=False, na_rep="?"
+        )
+        for command in (
+            "fit train.csv --target income -o m.tw",
+            "predict m.tw test.csv -o out.csv",
+        ):
             tabwise = [sys.executable, "-m", "tabwise", *command.split()]
             subprocess.run(tabwise, check=True, capture_output=True, cwd=folder)
         predicted = pd.read_csv(Path(folder, "out.csv"))["prediction"].to_numpy()

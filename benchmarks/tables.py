@@ -61,7 +61,9 @@ def _libsvm(about: dict[str, Any], splits: tuple[str, ...]) -> Part:
 
 
 def real(name: str) -> Problem:
-    return Problem(catalogue()[name]["task"], real_part(name, "train", "val"), real_part(name, "test"))
+    return Problem(
+        catalogue()[name]["task"], real_part(name, "train", "val"), real_part(name, "test")
+    )
 
 
 def flights_one_hot() -> Problem:
@@ -71,7 +73,9 @@ def flights_one_hot() -> Problem:
     def encode(part: Part) -> Part:
         blocks = [sparse.csr_array(part.X.select_dtypes(exclude="category").to_numpy(np.float32))]
         for _, column in part.X.select_dtypes("category").items():
-            blocks.append(_indicators(column.cat.codes.to_numpy()[:, None], len(column.cat.categories)))
+            blocks.append(
+                _indicators(column.cat.codes.to_numpy()[:, None], len(column.cat.categories))
+            )
         return replace(part, X=_small_indices(sparse.hstack(blocks)))
 
     return Problem(problem.task, encode(problem.train), encode(problem.test))
@@ -81,7 +85,9 @@ def dense(n_rows: int, n_columns: int) -> Problem:
     """Normal float32 columns, with a noisy class that depends on many of them, and not linearly."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n_rows + _TEST_ROWS, n_columns), dtype=np.float32)
-    signal = X @ (rng.standard_normal(n_columns) / np.sqrt(np.arange(1, n_columns + 1))).astype("f4")
+    signal = X @ (rng.standard_normal(n_columns) / np.sqrt(np.arange(1, n_columns + 1))).astype(
+        "f4"
+    )
     signal += X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + np.abs(X[:, 3]) * X[:, 4] - X[:, 5] ** 2 / 2
     return _labelled(X, signal, n_rows, rng)
 
@@ -91,7 +97,10 @@ def like_allstate(n_rows: int = 1_000_000) -> Problem:
     rng = np.random.default_rng(0)
     sizes = [2000, 1200, 500, 150, 75, *[20] * 5, *[12] * 10, *[6] * 5, *[5] * 5]
     firsts = np.cumsum([0, *sizes])
-    columns = [first + _zipf(size, n_rows + _TEST_ROWS, rng) for first, size in zip(firsts, sizes, strict=False)]
+    columns = [
+        first + _zipf(size, n_rows + _TEST_ROWS, rng)
+        for first, size in zip(firsts, sizes, strict=False)
+    ]
     X = _indicators(np.stack(columns, axis=1), firsts[-1])
     return _labelled(X, X @ rng.normal(0, 0.4, X.shape[1]), n_rows, rng)
 
@@ -99,7 +108,9 @@ def like_allstate(n_rows: int = 1_000_000) -> Problem:
 def like_kdd(n_rows: int = 1_000_000, n_columns: int = 1_000_000) -> Problem:
     """30 draws a row from columns whose frequencies follow Zipf's law, in no order."""
     rng = np.random.default_rng(0)
-    draws = rng.permutation(n_columns).astype(np.int32)[_zipf(n_columns, (n_rows + _TEST_ROWS, 30), rng)]
+    draws = rng.permutation(n_columns).astype(np.int32)[
+        _zipf(n_columns, (n_rows + _TEST_ROWS, 30), rng)
+    ]
     X = _indicators(draws, n_columns)
     return _labelled(X, X @ rng.normal(0, 0.6, n_columns), n_rows, rng)
 

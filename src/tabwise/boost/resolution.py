@@ -32,7 +32,7 @@ def with_implied(given: Mapping[str, Any]) -> dict[str, Any]:
         del values["subsample"]
         if not values.keys() & {"top_rate", "other_rate"}:
             values.setdefault("sampling", "none")
-    for name, (owner, choices, default) in _DEPENDENT.items():
+    for name, (owner, choices, _) in _DEPENDENT.items():
         if name in values and values.setdefault(owner, choices[0]) not in choices:
             wanted = " or ".join(map(repr, choices))
             raise ValueError(f"{name} needs {owner}={wanted}, but {owner} is {values[owner]!r}.")

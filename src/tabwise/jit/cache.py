@@ -81,7 +81,9 @@ def _inspect(source: Path) -> tuple[bytes, list[Path]]:
         place = _PACKAGE.joinpath(*module.split(".")[1:])
         places.append(place.with_suffix(".py"))
         if place.is_dir():
-            places[-1:] = [place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))]
+            places[-1:] = [
+                place / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))
+            ]
     return hashlib.sha256(text.encode()).digest(), [path for path in places if path.is_file()]
 
 

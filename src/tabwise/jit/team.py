@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Self
 
 import numpy as np
+from joblib import cpu_count
 
 from tabwise.jit import ops
 from tabwise.jit.kernel import Kernel, KernelError, helper, kernel
@@ -125,9 +126,7 @@ def count_threads(n_jobs: int | None) -> int:
     """Read ``n_jobs``: None or -1 is every usable CPU, -2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    from joblib import cpu_count  # It honours affinity and cgroup quotas.
-
-    usable = cpu_count()
+    usable = cpu_count()  # It honours affinity and cgroup quotas.
     # joblib sets this in its worker processes, to their share of the machine.
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal() and int(limit) > 0:
