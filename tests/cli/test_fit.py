@@ -8,6 +8,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import tabwise as tw
 from tabwise.cli import models
+from tabwise.storage import read_archive
 
 FIT = "fit train.csv --set n_estimators=10 -o m.tw"
 
@@ -42,18 +43,24 @@ def test_no_score_is_made_up(run, customers):
     assert "No validation score" in run(f"{FIT} --target churn --set preset=plain").out
 
 
-def test_a_messy_file_gives_the_same_model_file(run, customers):
+def saved_model():
+    manifest, arrays = read_archive("m.tw")
+    del manifest["command_line"]  # It records how the file was written.
+    return manifest, {name: array.tobytes() for name, array in arrays.items()}
+
+
+def test_a_messy_file_gives_the_same_model(run, customers):
     customers = customers.rename({"age": "âge"})
     customers.write_csv("train.csv")
     run(f"{FIT} --target churn")
-    clean = Path("m.tw").read_bytes()
+    clean = saved_model()
     shouted = pl.when(pl.col("id") % 9 == 0).then(pl.col("churn").str.to_uppercase())
     messy = customers.with_columns(churn=shouted.otherwise("churn")).write_csv(
         separator=";", decimal_comma=True, date_format="%d.%m.%Y", line_terminator=";;\r\n"
     )
     Path("train.csv").write_bytes(f"Kunden\r\n\r\n{messy};;;;;;;\r\n".encode("cp1252"))
     run(f"{FIT} --target churn")
-    assert Path("m.tw").read_bytes() == clean
+    assert saved_model() == clean
 
 
 @pytest.mark.parametrize(

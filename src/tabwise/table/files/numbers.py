@@ -89,7 +89,7 @@ class WrittenNumbers:
         return self.units.str.replace(r"^(\w{2,})s$", "$1")
 
     def _fit_percentages(self, text: pl.Series) -> pl.Series:
-        """0.07 can stand beside 5%, but with 7 there is no telling, so the rarer form is refused."""
+        """0.07 can stand beside 5%, but with 7 there is no telling: the rarer form is a stray."""
         numbers, has_sign = text.cast(pl.Float64, strict=False), self.units.is_not_null()
         if not (numbers.filter(~has_sign) > 1).any():
             return text.is_not_null()
