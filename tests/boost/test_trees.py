@@ -75,11 +75,11 @@ def test_a_tree_equals_the_naive_one(seed, l1, l2):
 @pytest.mark.parametrize("missing", [0, 0.1])
 @pytest.mark.parametrize(
     "limits",
-    [{}, {"max_depth": 3}, {"min_child_weight": 40.0}, {"reg_lambda": 30}],
+    [{}, {"max_depth": 3}, {"min_child_weight": 40.0}, {"min_child_samples": 70}],
     ids=str,
 )
 def test_a_tree_equals_lightgbms(limits, missing):
-    # Not with L1 or a least gain: LightGBM then drops a column below a leaf where it gained nothing.
+    # Not with penalties: LightGBM then drops a column below a leaf where it gained nothing.
     X, y, _ = prebinned(4, missing=missing)
     settings = ONE_TREE | {"num_leaves": 15} | limits
     peer = lightgbm.LGBMRegressor(**settings, verbose=-1, n_jobs=1).fit(X, y)
