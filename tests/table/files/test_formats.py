@@ -101,6 +101,16 @@ def test_a_sheet_with_text_among_its_numbers(write):
     assert table["at"][0] == timedelta(hours=8.5)
 
 
+def test_only_numbers_stored_as_text_follow_a_locale(write):
+    def first_row(*cells):
+        return read_table(write(workbook({"Data": {1: ["a", "b", "c"], 2: cells}}))).row(0)
+
+    assert first_row(4.824, "4.824", "1.234,5") == (4.824, 4824, 1234.5)
+    assert first_row(0.5, "4,824", "1,234.5") == (0.5, 4824, 1234.5)
+    with pytest.raises(ReadError, match="whole number or a decimal"):
+        first_row(0.5, "4,824", "x")
+
+
 def test_the_choice_of_sheet(write):
     path = write(workbook({name: {1: ["a", "b"], 2: [n, n]} for n, name in enumerate("PQ")}))
     with pytest.warns(ReadWarning, match="Read the sheet 'P', and not 'Q'"):

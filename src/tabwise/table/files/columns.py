@@ -130,15 +130,15 @@ class ColumnReader:
     def points_are_in_doubt(self, cells: pl.Series) -> bool:
         """Whether the points in these plain numbers might separate thousands."""
         decimal = self.table.options.decimal
-        if self.table.separator is None or decimal == "point":
+        if decimal == "point":
             return False
         # One cell usually tells, which matters in a table of many thousands of columns.
         first = cells[0] if len(cells) else None
         if first and "." in first and not re.match(MAY_BE_THOUSANDS, first.strip()):
-            return decimal == "comma"
+            return decimal == "comma" and self.table.holds_text(self.request.position)
         pointed = cells.filter(cells.str.contains(".", literal=True))
         is_doubtful = decimal == "comma" or pointed.str.contains(MAY_BE_THOUSANDS).all()
-        return len(pointed) > 0 and bool(is_doubtful)
+        return bool(len(pointed) and is_doubtful and self.table.holds_text(self.request.position))
 
     def _with_decimal_commas(self, cells: pl.Series) -> pl.Series | None:
         """The quick way, for numbers that are plain but for a comma that must be decimal."""

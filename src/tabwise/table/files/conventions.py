@@ -125,14 +125,19 @@ class Conventions:
             for frame in self._frames():
                 sample = frame.sample(min(frame.height, _SAMPLE_CELLS), seed=0)
                 for column in sample.select(pl.col(pl.String)):
-                    if len(verdicts) < _ENOUGH_COLUMNS and (verdict := judge(_filled(column))):
-                        verdicts.append(verdict)
+                    if len(verdicts) < _ENOUGH_COLUMNS:
+                        verdicts += filter(None, [judge(self._telling(column))])
                 if verdicts:
                     break
-            # Only in delimited text does a plain 12.5 say how the author writes numbers.
-            silent = {"point"} if self._table.separator is None else set()
-            self._in_other_columns[judge] = set(verdicts) - silent
+            self._in_other_columns[judge] = set(verdicts)
         return self._in_other_columns[judge]
+
+    def _telling(self, cells: pl.Series) -> pl.Series:
+        """Only in delimited text does a plain 12.5 say how the author writes numbers."""
+        cells = _filled(cells)
+        if self._table.separator is not None:
+            return cells
+        return cells.filter(cells.cast(pl.Float64, strict=False).is_null())
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         return self._table.batches({}, keep_empty_rows=False)

@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,7 +36,9 @@ class ExcelTable(RawTable):
         if zipfile.is_zipfile(path):
             _check_size(path)
         try:
-            cells = self._load(fastexcel.read_excel(path.read_bytes()))
+            self._book = fastexcel.read_excel(path.read_bytes())
+            self._sheet = self._sheet_name(self._book)
+            cells = self._load()
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
             raise ReadError(f"it is not a readable workbook, or is locked ({reason}).") from None
@@ -46,15 +49,16 @@ class ExcelTable(RawTable):
             if any(cell and cell.strip() for cell in row)
         ]
         header = layout.find_header(rows, options, log, self.unit)
-        self._header = header.names
+        self._header, self._n_above = header.names, header.n_lines
         self.set_names(header.names)
         places = pl.Series(PLACE, np.arange(1, cells.height + 1))
         self._frame = cells.hstack([places]).slice(header.n_lines)
 
-    def _load(self, book: Any) -> pl.DataFrame:
-        name = self._sheet_name(book)
+    def _load(self) -> pl.DataFrame:
         text, numbers = (
-            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+            self._book.load_sheet(
+                self._sheet, header_row=None, skip_rows=0, dtypes=dtype
+            ).to_polars()
             for dtype in ("string", "float")
         )
         return pl.DataFrame(
@@ -87,6 +91,16 @@ class ExcelTable(RawTable):
 
     def share_read(self) -> float:
         return 1.0
+
+    def holds_text(self, position: int) -> bool:
+        return self._stored_types[position] == pl.String
+
+    @cached_property
+    def _stored_types(self) -> list[pl.DataType]:
+        sheet = self._book.load_sheet(
+            self._sheet, header_row=None, skip_rows=self._n_above, schema_sample_rows=None
+        )
+        return sheet.to_polars().dtypes
 
     def batches(self, hints: Hints, keep_empty_rows: bool) -> Iterator[pl.DataFrame]:
         return data_rows(iter([self._frame]), self._header, self, keep_empty_rows)

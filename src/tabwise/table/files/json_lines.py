@@ -47,6 +47,9 @@ class JsonTable(RawTable):
     def share_read(self) -> float:
         return self._text.source.bytes_read / max(1, self._text.source.size)
 
+    def holds_text(self, position: int) -> bool:
+        return False  # JSON's own numbers and its strings are not told apart.
+
     def batches(self, hints: Hints, keep_empty_rows: bool) -> Iterator[pl.DataFrame]:
         for frame, places in [self._only_part] if self._only_part else self._parts():
             present = frame.to_dict()

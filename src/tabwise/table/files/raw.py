@@ -27,7 +27,7 @@ class RawTable:
     unit = "line"
     # Whether the format stores types of its own, which are then believed.
     is_typed = False
-    # Set for delimited text, the only format whose plain numbers follow a locale.
+    # Set for delimited text.
     separator: str | None = None
 
     def __init__(self, options: ReadOptions, log: Log) -> None:
@@ -41,6 +41,10 @@ class RawTable:
 
     def share_read(self) -> float:
         raise NotImplementedError
+
+    def holds_text(self, position: int) -> bool:
+        """Whether a column's numbers were stored as text, and so follow their author's locale."""
+        return True
 
     def set_names(self, header: Sequence[str]) -> None:
         limits.check_columns(len(header))
