@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from tabwise.base import TabularEstimator
 from tabwise.explanation import Explanation, check_size
 from tabwise.forest.forest import Forest
+from tabwise.forest.formats.foreign import check_input
 from tabwise.forest.links import LINKS, apply_link
 from tabwise.forest.predict import predict_leaves, predict_raw, staged_raw
 from tabwise.forest.slots import used_features
@@ -28,6 +29,8 @@ _RECORDS = {
     "validation_score_": dict,
     "params_": dict,
 }
+
+_BOTH_SIDES = np.array([-1.0, 1.0])
 
 
 class ForestModel(TabularEstimator):
@@ -125,9 +128,7 @@ class ForestModel(TabularEstimator):
 
     def _encode(self, X: Any) -> Table | SparseTable:
         table = super()._encode(X)
-        if "imported_from" in getattr(self, "params_", ()):
-            from tabwise.forest.formats.foreign import check_input
-
+        if table.matrix is None and "imported_from" in getattr(self, "params_", ()):
             check_input(self.forest_, self.schema_, X, table)
         return table
 
@@ -221,7 +222,7 @@ class ForestClassifier(ClassifierMixin, ForestModel):
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Probabilities, of shape (rows, classes)."""
-        return self._probabilities(self._response(X, offset))
+        return self._probabilities(self._raw(X, offset))
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """The same as `predict_raw`: log-odds, 1-D for two classes."""
@@ -233,7 +234,7 @@ class ForestClassifier(ClassifierMixin, ForestModel):
 
     def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield `predict_proba` after each round."""
-        return map(self._probabilities, self._staged_response(X, offset))
+        return map(self._probabilities, self._staged_raw(X, offset))
 
     def staged_decision_function(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield `decision_function` after each round."""
@@ -249,10 +250,10 @@ class ForestClassifier(ClassifierMixin, ForestModel):
         is_binary = raw.shape[1] < len(classes)
         return classes[(raw[:, 0] > 0).astype(np.intp) if is_binary else raw.argmax(axis=1)]
 
-    def _probabilities(self, response: np.ndarray) -> np.ndarray:
-        if self._labels is None or response.shape[1] == len(self._labels.classes):
-            return response
-        return np.concatenate((1.0 - response, response), axis=1)
+    def _probabilities(self, raw: np.ndarray) -> np.ndarray:
+        if self._labels is not None and raw.shape[1] < len(self._labels.classes):
+            raw = raw * _BOTH_SIDES  # Not 1 - p, which would round a tiny probability to zero.
+        return apply_link(self.link_, raw)
 
     def _get_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         state, arrays = super()._get_state()

@@ -71,4 +71,4 @@ def find_answers(answers: Answers, slot: int, code: float) -> int:
     """The byte at which a code's bits start. NaN is missing too."""
     first, entry = answers.code_start[slot], (code if code == code else MISSING) - UNSEEN
     is_listed = 0 < entry < answers.code_start[slot + 1] - first
-    return answers.offsets[first + int(entry) if is_listed else first]
+    return answers.offsets[first + np.int64(entry) if is_listed else first]

@@ -82,10 +82,11 @@ class Forest:
 
     def prepared(self, build: Callable[["Forest"], T]) -> T:
         """Return ``build(self)``, which is computed once and is left out of copies and pickles."""
-        kept = self.__dict__.setdefault("_prepared", {})
-        if build not in kept:
-            kept.setdefault(build, build(self))
-        return kept[build]
+        try:
+            return self.__dict__["_prepared"][build]
+        except KeyError:
+            pass
+        return self.__dict__.setdefault("_prepared", {}).setdefault(build, build(self))
 
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}

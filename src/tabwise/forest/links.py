@@ -3,11 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-
-
-def _logistic(raw: np.ndarray) -> np.ndarray:
-    # exp(709) is still finite, and the result there is 1e-308.
-    return 1.0 / (1.0 + np.exp(np.minimum(-raw, 709.0)))
+from scipy.special import expit
 
 
 def _softmax(raw: np.ndarray) -> np.ndarray:
@@ -18,7 +14,7 @@ def _softmax(raw: np.ndarray) -> np.ndarray:
 
 LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda raw: raw,
-    "logistic": _logistic,
+    "logistic": expit,
     "softmax": _softmax,
     "exp": np.exp,
     "sorted": lambda raw: np.sort(raw, axis=1),  # So that quantiles never cross.

@@ -80,7 +80,7 @@ def goes_left(trees: Trees, node: Node, value: float) -> int:
     Which kind of split comes next cannot be predicted, so both tests are made. The one that does
     not apply is false.
     """
-    is_left = int(value <= node.threshold) | (int(value != value) & node.test)
+    is_left = np.int64(value <= node.threshold) | (np.int64(value != value) & node.test)
     if len(trees.answers.slots) == 0:
         return is_left
     bit = ops.choose(node.bit < 0, 0, ops.float_bits(value) + node.bit)

@@ -6,26 +6,25 @@ import numpy as np
 
 from tabwise.forest.forest import Forest
 from tabwise.forest.slots import feature_slots, used_features
-from tabwise.jit import Kernel, Struct, Team, helper
+from tabwise.jit import Kernel, Struct, Team, helper, ops
 from tabwise.jit.columns import Columns, describe_columns, read_value
-from tabwise.jit.struct import Doubles, Ints
+from tabwise.jit.struct import Doubles, Ints, Longs
 from tabwise.table import SparseTable, Table
 
 # LightGBM's idea of zero: the float32 nearest to 1e-35, and all that is smaller in size.
 ZERO_BAND = float(np.float32(1e-35))
 
-# Positions in `Rows.columns` when the table is sparse.
-ROW_STARTS, INDICES, VALUES = map(np.int64, range(3))  # A Python int would compile helpers anew.
-
 
 class Rows(Struct):
-    """Rows ``start:stop`` of a table. A dense table has one of ``columns`` for each slot."""
+    """Rows ``start:stop`` of a table, which is sparse if it has ``row_starts``."""
 
     start: int
     stop: int
-    columns: Columns
+    columns: Columns  # One for each slot; or just one, a sparse table's stored values.
     zero_band: Doubles  # By slot: a value of at most this size is missing. Mostly negative.
-    is_sparse: int
+    n_taken: Longs  # One counter, for `take_block`.
+    row_starts: Longs
+    indices: Ints
     slots: Ints  # By column of a sparse table.
     absent: Doubles  # By slot: the value of an entry that a sparse table does not store.
 
@@ -41,11 +40,13 @@ def describe_rows(forest: Forest, table: Table | SparseTable) -> Rows:
     if table.n_columns != forest.n_features:
         raise ValueError(f"the trees read {forest.n_features} columns, not {table.n_columns}")
     used, zero_band = forest.prepared(used_features), forest.prepared(zero_bands)
-    rows = Rows(stop=table.n_rows, zero_band=zero_band)
+    rows = Rows(stop=table.n_rows, zero_band=zero_band, n_taken=np.zeros(1, np.int64))
     if isinstance(table, SparseTable):
         matrix = table.matrix.tocsr()
-        arrays = [matrix.indptr, matrix.indices, matrix.data]
-        rows.columns, rows.is_sparse = describe_columns(arrays), True
+        arrays = [matrix.data]
+        rows.columns = describe_columns(arrays)
+        rows.row_starts = np.require(matrix.indptr, np.int64, "CA")
+        rows.indices = np.require(matrix.indices, np.int32, "CA")
         rows.slots = forest.prepared(feature_slots)
         rows.absent = np.where((zero_band > 0) | forest.absent_is_missing, np.nan, 0.0)
     elif table.matrix is not None:
@@ -72,7 +73,7 @@ def run_on_rows(
     state, step = make_state(size), 256 * grain * size
     with Team(size) as team:
         for start in range(0, n_rows, step):
-            rows.start, rows.stop = start, min(start + step, n_rows)
+            rows.start, rows.stop, rows.n_taken[0] = start, min(start + step, n_rows), 0
             team.run(work, state)
 
 
@@ -84,22 +85,20 @@ def read_feature(rows: Rows, column: int, position: int, slot: int) -> float:
 
 
 @helper
-def read_index(rows: Rows, column: int, position: int) -> int:
-    """Read from a sparse table's `ROW_STARTS` or `INDICES`."""
-    return int(read_value(rows.columns[column], position))
+def take_block(rows: Rows, size: int) -> int:
+    """Claim the next rows and return the first, so that a thread that is held up does fewer."""
+    return rows.start + ops.atomic_add(rows.n_taken, 0, size)
 
 
 @helper
 def read_row(rows: Rows, row: int, values: np.ndarray) -> None:
-    """Fill ``values``, by slot."""
-    n_slots = len(rows.zero_band)
-    if not rows.is_sparse:
-        for slot in range(n_slots):
-            values[slot] = read_feature(rows, slot, row, slot)
-        return
-    for slot in range(n_slots):
-        values[slot] = rows.absent[slot]
-    for entry in range(read_index(rows, ROW_STARTS, row), read_index(rows, ROW_STARTS, row + 1)):
-        slot = rows.slots[read_index(rows, INDICES, entry)]
+    """Fill ``values``, by slot. One loop serves both kinds of table, which compiles sooner."""
+    is_sparse, start, stop = len(rows.row_starts) > 0, 0, len(rows.zero_band)
+    if is_sparse:
+        for slot in range(stop):
+            values[slot] = rows.absent[slot]
+        start, stop = rows.row_starts[row], rows.row_starts[row + 1]
+    for k in range(start, stop):
+        column, position, slot = (0, k, rows.slots[rows.indices[k]]) if is_sparse else (k, row, k)
         if slot >= 0:
-            values[slot] = read_feature(rows, VALUES, entry, slot)
+            values[slot] = read_feature(rows, column, position, slot)

@@ -20,9 +20,9 @@ import numpy as np
 from tabwise.forest.edges import Edge, Edges, list_paths
 from tabwise.forest.forest import Forest
 from tabwise.forest.nodes import Trees, goes_left, locate_categories, pack_trees
-from tabwise.forest.rows import Rows, describe_rows, read_row, run_on_rows
+from tabwise.forest.rows import Rows, describe_rows, read_row, run_on_rows, take_block
 from tabwise.forest.slots import used_features
-from tabwise.jit import Struct, Worker, helper, kernel, share
+from tabwise.jit import Struct, Worker, helper, kernel
 from tabwise.jit.struct import Doubles2, Doubles3, Layout, Longs, Longs2, aligned_zeros
 from tabwise.table import SparseTable, Table
 
@@ -72,9 +72,10 @@ def tree_shap(
     pairs = np.zeros((table.n_rows * interactions, len(used), *values.shape[1:]))
     points, weights = _quadrature(n_points)
     n_depths = paths.edges["depth"].max(initial=0) + 1
-    block = max(1, min(_BLOCK_ROWS, table.n_rows, _MOST_SCRATCH_CELLS // (n_depths * len(points))))
+    most_rows = min(_BLOCK_ROWS, _MOST_SCRATCH_CELLS // (n_depths * len(points)))
 
     def make_state(size: int) -> _Shap:
+        block = max(1, min(most_rows, -(-table.n_rows // size)))
         by_point = (size, n_depths, len(points), block)
         return _Shap(
             trees=forest.prepared(pack_trees),
@@ -122,9 +123,11 @@ def _symmetric(pairs: np.ndarray, values: np.ndarray) -> np.ndarray:
 @kernel
 def _explain(state: _Shap, worker: Worker) -> None:
     rows, features = state.rows, state.features[worker.index]
-    start, stop = share(rows.stop - rows.start, worker)
-    for first in range(rows.start + start, rows.start + stop, len(features)):
-        n_rows = min(len(features), rows.start + stop - first)
+    while True:
+        first = take_block(rows, len(features))
+        if first >= rows.stop:
+            return
+        n_rows = min(len(features), rows.stop - first)
         for lane in range(n_rows):
             read_row(rows, first + lane, features[lane])
             locate_categories(state.trees, features[lane])

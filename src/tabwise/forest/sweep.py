@@ -12,8 +12,8 @@ import numpy as np
 from tabwise.forest.bins import Binning, bin_values, plan_bins
 from tabwise.forest.forest import Forest
 from tabwise.forest.nodes import number_globally
-from tabwise.forest.rows import INDICES, ROW_STARTS, VALUES, Rows, read_feature, read_index
-from tabwise.jit import Struct, Worker, helper, kernel, lanes, share
+from tabwise.forest.rows import Rows, read_feature, take_block
+from tabwise.jit import Struct, Worker, helper, kernel, lanes
 from tabwise.jit.lanes import N_LANES
 from tabwise.jit.struct import (
     Bytes2,
@@ -105,9 +105,11 @@ def plan_sweep(forest: Forest, rows: Rows, scores: np.ndarray, n_threads: int) -
 @kernel
 def sweep_dense(state: Sweep, worker: Worker) -> None:
     rows, bins = state.rows, state.bins[worker.index]
-    start, stop = share(rows.stop - rows.start, worker)
-    for first in range(rows.start + start, rows.start + stop, N_LANES):
-        values = state.values[worker.index][: rows.start + stop - first]
+    while True:
+        first = take_block(rows, N_LANES)
+        if first >= rows.stop:
+            return
+        values = state.values[worker.index][: rows.stop - first]
         for slot in range(len(rows.zero_band)):
             for lane in range(len(values)):
                 values[lane] = read_feature(rows, slot, first + lane, slot)
@@ -124,9 +126,11 @@ def sweep_sparse(state: Sweep, worker: Worker) -> None:
         for lane in range(N_LANES):
             values[lane] = rows.absent[slot]
         bin_values(state.program.binning, slot, values, bins, np.int64(0))
-    start, stop = share(rows.stop - rows.start, worker)
-    for first in range(rows.start + start, rows.start + stop, N_LANES):
-        scores = state.scores[first : min(first + N_LANES, rows.start + stop)]
+    while True:
+        first = take_block(rows, N_LANES)
+        if first >= rows.stop:
+            return
+        scores = state.scores[first : min(first + N_LANES, rows.stop)]
         for is_undoing in range(2):
             _bin_entries(state, first, len(scores), is_undoing, worker)
             if not is_undoing:
@@ -137,13 +141,10 @@ def sweep_sparse(state: Sweep, worker: Worker) -> None:
 def _bin_entries(state: Sweep, first: int, n_rows: int, is_undoing: int, worker: Worker) -> None:
     rows, bins, value = state.rows, state.bins[worker.index], state.values[worker.index][:1]
     for lane in range(n_rows):
-        start = read_index(rows, ROW_STARTS, first + lane)
-        for entry in range(start, read_index(rows, ROW_STARTS, first + lane + 1)):
-            slot = rows.slots[read_index(rows, INDICES, entry)]
+        for entry in range(rows.row_starts[first + lane], rows.row_starts[first + lane + 1]):
+            slot = rows.slots[rows.indices[entry]]
             if slot >= 0:
-                value[0] = (
-                    rows.absent[slot] if is_undoing else read_feature(rows, VALUES, entry, slot)
-                )
+                value[0] = rows.absent[slot] if is_undoing else read_feature(rows, 0, entry, slot)
                 bin_values(state.program.binning, slot, value, bins, lane)
 
 

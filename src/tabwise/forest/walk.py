@@ -25,6 +25,7 @@ class Walk(Struct):
     rows: Rows
     first_tree: int
     stop_tree: int
+    steps_per_round: int
     scores: Doubles2
     leaves: Ints2  # Numbered across the forest.
     # Scratch, by thread.
@@ -41,6 +42,7 @@ def plan_walk(forest: Forest, rows: Rows, trees: range, n_threads: int) -> Walk:
         rows=rows,
         first_tree=trees.start,
         stop_tree=trees.stop,
+        steps_per_round=_STEPS_PER_ROUND if len(forest.feature) else 0,
         values=np.empty((n_threads, len(rows.zero_band) + _PADDING)),
         reached=np.empty((n_threads, trees.stop + _PADDING), np.int32),
         positions=np.empty((n_threads, len(trees) + _PADDING), np.int32),
@@ -62,9 +64,9 @@ def walk(state: Walk, worker: Worker) -> None:
         for k in range(count):
             unfinished[k], positions[k] = first_tree + k, trees.roots[first_tree + k]
         while count:
-            for _ in range(_STEPS_PER_ROUND if len(trees.nodes) else 0):
+            for _ in range(state.steps_per_round):
                 for k in range(count):
-                    split = max(positions[k], 0)
+                    split = ops.choose(positions[k] < 0, 0, positions[k])
                     node = trees.nodes[split]
                     below = trees.children[split, goes_left(trees, node, values[node.test >> 1])]
                     positions[k] = ops.choose(positions[k] < 0, positions[k], below)
@@ -77,7 +79,6 @@ def walk(state: Walk, worker: Worker) -> None:
             for tree in range(first_tree, stop_tree):
                 state.leaves[row, tree - first_tree] = reached[tree]
             continue
-        for tree in range(first_tree, stop_tree):
-            output, leaf = trees.tree_output[tree], reached[tree]
-            for k in range(width):
-                state.scores[row, output + k] += trees.leaf_value[leaf, k]
+        for k in range(width):
+            for tree in range(first_tree, stop_tree):
+                state.scores[row, trees.tree_output[tree] + k] += trees.leaf_value[reached[tree], k]

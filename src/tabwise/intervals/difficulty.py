@@ -5,7 +5,7 @@ added greedily for as long as one explains more than chance would. This takes mi
 fit can afford it, and it needs no other learner.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,17 +53,25 @@ def learn_terms(columns: dict[int, np.ndarray], errors: np.ndarray) -> list[Term
     counts = {j: np.bincount(bins[j], minlength=len(edges[j]) + 2) for j in columns}
     effects: dict[int, np.ndarray] = {}
     relative = errors / errors.max()
-    for _ in range(_MOST_TERMS):
+
+    def try_terms(candidates: Iterable[int]) -> dict[int, tuple[float, np.ndarray]]:
         ratios = np.clip(relative / relative.mean(), _LEAST_RATIO, _MOST_RATIO)
         ratios /= ratios.mean()
         chance = ratios.var()
-        trials = {j: _try_term(bins[j], counts[j], ratios, chance) for j in columns}
-        column = max(trials, key=lambda j: trials[j][0])
-        surplus, effect = trials[column]
+        return {j: _try_term(bins[j], counts[j], ratios, chance) for j in candidates}
+
+    def add_term(column: int, effect: np.ndarray) -> None:
+        effects[column] = effects.get(column, 0) + _STEP * effect
+        relative[:] *= np.exp(-_STEP * effect)[bins[column]]
+
+    for _ in range(_MOST_TERMS):
+        column, (surplus, effect) = max(try_terms(columns).items(), key=lambda trial: trial[1][0])
         if surplus <= 0:
             break
-        effects[column] = effects.get(column, 0) + _STEP * effect
-        relative = relative * np.exp(-_STEP * effect)[bins[column]]
+        add_term(column, effect)
+    # What a short step left of a real effect is too small to be chosen again.
+    for column in list(effects):
+        add_term(column, try_terms([column])[column][1])
     return [Term(column, edges[column], effect) for column, effect in effects.items()]
 
 

@@ -32,6 +32,7 @@ _KINDS = {
 _MOST_POINTS = 3000
 _MOST_LEVELS = 20
 _SWARM_BINS = 80
+_OUTLYING = 30
 _DOTS: dict[str, Any] = {"s": 9, "linewidths": 0, "alpha": 0.8, "rasterized": True}
 _CREDIT = "Contribution to the raw prediction"
 
@@ -200,6 +201,11 @@ def _dependence(
         ax.legend(frameon=False)
     if spec.kind == "datetime":
         ax.tick_params(axis="x", labelrotation=30)
+    elif len(nonzero := np.abs(placed[placed != 0])):
+        # A few outliers would squeeze all the other rows into one line.
+        usual = np.quantile(nonzero, 0.75)
+        if nonzero.max() > _OUTLYING * usual:
+            ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(usual)))
     ax.set(xlabel=text(spec.name) + " (seconds)" * (spec.kind == "duration"), ylabel=_CREDIT)
     return ax
 

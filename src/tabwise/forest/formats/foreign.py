@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabwise.forest.forest import Forest
-from tabwise.table import UNSEEN, Schema, SparseTable, Table
+from tabwise.table import UNSEEN, Schema
 from tabwise.table.frames import is_instance
 from tabwise.table.levels import number_levels
 from tabwise.table.limits import MAX_LEVELS
@@ -140,10 +140,8 @@ def build_forest(
     return Forest.from_arrays(settings, arrays)
 
 
-def check_input(forest: Forest, schema: Schema, X: Any, table: Table | SparseTable) -> None:
-    """Catch input that the model's own library would have read in another way."""
-    if isinstance(table, SparseTable) or table.matrix is not None:
-        return
+def check_input(forest: Forest, schema: Schema, X: Any, table: Any) -> None:
+    """Catch columns that the model's own library would have read in another way."""
     if forest.absent_is_missing and is_instance(X, "scipy.sparse", "sparray", "spmatrix"):
         raise ValueError(
             "This XGBoost model has categories, so it needs dense rows, with NaN where it is to "
