@@ -94,6 +94,8 @@ def test_the_training_data_settles_a_row_that_cannot_settle_itself(run, customer
     assert outcome.out == run("predict m.tw plain.csv").out
     assert "as if with --date-order dmy" in outcome.err
     assert "as if with --decimal comma" in outcome.err
+    Path("new.tsv").write_text("age\trate\tzip\tjoined\tchurn\n30\t1.234\t007\t\tno\n")
+    assert "as if with --decimal comma" in run("predict m.tw new.tsv").err
 
 
 @pytest.mark.parametrize("plain", [pl.col("rate"), (pl.col("rate") * 100).round(1)])
@@ -147,7 +149,7 @@ def test_an_altered_record_is_refused(refuse, churn_model, record):
     assert "is invalid" in refuse("predict m.tw train.csv")
 
 
-def test_users_text_stays_text(run):
+def test_users_text_stays_text(run, monkeypatch):
     labels = ["=1+1", "\x1b[31m[bold]red"] * 10
     notes = ["@SUM(A1)", "-5", " +cmd|x", "\t=2", "a=b"] * 4
     name = "=\x1b]0;title\x07[/b]"
@@ -162,6 +164,11 @@ def test_users_text_stays_text(run):
     assert {row[2] for row in rows} <= {"'=1+1", labels[1]}
     run(f"predict m.tw train.csv --keep '{name}' -o p.parquet")
     assert pl.read_parquet("p.parquet").get_column(name).to_list() == notes
+    screen = type("Terminal", (io.BytesIO,), {"isatty": lambda self: True})()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(screen))
+    run("predict m.tw train.csv")
+    assert b"\x1b" not in screen.getvalue()
+    assert rb"probability_\x1b[31m[bold]red" in screen.getvalue()
 
 
 @pytest.mark.usefixtures("small_batches")

@@ -122,6 +122,7 @@ def test_ambiguous_numbers(column, read):
     assert read("a;b\n1,234;0.5\n")["a"] == [1234]
     assert read("a;b\n1,234;0,5\n")["a"] == [1.234]
     assert read("a;b\n1.234;0,5\n")["a"] == [1234]
+    assert read("a;b\nn.a.;1\n1.234;0,5\n")["a"] == [None, 1234]
     assert read("a;b\n1.234;0.5\n")["a"] == [1.234]
 
 

@@ -22,6 +22,7 @@ NOUNS = {
     "duration": "a duration",
 }
 _FIRST_CELLS = 64
+_POINTED = r"\.[0-9]"
 # Fractions and percentage points lie two powers of ten apart. Within half a power of the training
 # data's size one reading fits, and the other is out by a factor of 30 or more.
 _PERCENT_TOLERANCE = 0.5
@@ -134,9 +135,9 @@ class ColumnReader:
             return False
         # One cell usually tells, which matters in a table of many thousands of columns.
         first = cells[0] if len(cells) else None
-        if first and "." in first and not re.match(MAY_BE_THOUSANDS, first.strip()):
+        if first and re.search(_POINTED, first) and not re.match(MAY_BE_THOUSANDS, first.strip()):
             return decimal == "comma" and self.table.holds_text(self.request.position)
-        pointed = cells.filter(cells.str.contains(".", literal=True))
+        pointed = cells.filter(cells.str.contains(_POINTED))
         is_doubtful = decimal == "comma" or pointed.str.contains(MAY_BE_THOUSANDS).all()
         return bool(len(pointed) and is_doubtful and self.table.holds_text(self.request.position))
 

@@ -68,7 +68,12 @@ class Conventions:
     def _find_mark(self, position: int, has_comma: bool) -> str | None:
         others = self._others(_decimal_mark)
         # A point is a decimal point unless something hints at a European spreadsheet.
-        if not has_comma and ("point" in others or not (others or self._table.separator == ";")):
+        separator, was_comma = (
+            self._table.separator,
+            self._options.precedents.get("decimal") == "comma",
+        )
+        is_hinted = bool(others) or separator == ";" or (was_comma and separator != ",")
+        if not has_comma and ("point" in others or not is_hinted):
             return "point"
         return self._own(_decimal_mark, position) or _only(others)
 
