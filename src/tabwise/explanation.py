@@ -103,7 +103,8 @@ class Explanation:
         shape = (len(values), *[n_columns] * n_axes, *values.shape[1 + n_axes :])
         check_size(shape, "Explain fewer rows, or read used_columns and used_values.")
         wide = np.zeros(shape)
-        wide[:, *np.ix_(*[self.used_columns] * n_axes)] = values
+        positions: Any = np.ix_(*[self.used_columns] * n_axes)
+        wide[:, *positions] = values
         return wide
 
     def _encoded(self, column: int) -> np.ndarray:

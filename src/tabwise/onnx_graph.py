@@ -142,7 +142,7 @@ class Graph:
         keys: dict[str, Any] = {"keys_tensor": np.array(spec.levels, dtype)}
         if dtype is object:
             keys, codes = {"keys_strings": [*spec.levels, ""]}, [*codes, MISSING]
-        known = {"values_int64s": codes, "default_int64": UNSEEN}
+        known: dict[str, Any] = {"values_int64s": codes, "default_int64": UNSEEN}
         coded = self.cast(self.add("LabelEncoder", value, domain=ML, **keys, **known), np.float64)
         if dtype is not np.float64:
             return coded

@@ -60,10 +60,10 @@ class Explainer:
             names, values = [names[j] for j in explanation.used_columns], explanation.used_values
         else:
             values = explanation.values
-        outputs = explanation.output_names or []
+        outputs: list[Any] = explanation.output_names or []
         outputs = self._targets if len(self._targets) == len(outputs) else outputs
         base = explanation.base_values.reshape(len(rows), max(1, len(outputs)))
-        columns = [(column.name, column.values) for column in rows.kept]
+        columns: list[tuple[str, Any]] = [(column.name, column.values) for column in rows.kept]
         kept = {name for name, _ in columns}
         for k, suffix in enumerate([f"_{output}" for output in outputs] or [""]):
             columns.append((f"base_value{suffix}", base[:, k]))

@@ -11,6 +11,11 @@ from tabwise.forest.checks import ARRAYS, SETTINGS, check_forest
 T = TypeVar("T")
 
 
+def for_kernels(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    """The array itself if it is contiguous and aligned, or else a copy that is."""
+    return np.require(array, dtype, ("C", "A"))
+
+
 @dataclass(frozen=True, eq=False)
 class Forest:
     """Trees over ``n_features`` encoded columns, whose sum is a raw score for each output.
@@ -103,7 +108,7 @@ class Forest:
             n for n in ARRAYS if n not in arrays
         ]:
             raise ValueError(f"the trees are damaged: {absent[0]} is absent")
-        parts = {name: np.require(arrays[name], requirements="CA") for name in ARRAYS}
+        parts: dict[str, Any] = {name: for_kernels(arrays[name]) for name in ARRAYS}
         forest = cls(**{name: state[name] for name in SETTINGS}, **parts)
         check_forest(forest)
         return forest

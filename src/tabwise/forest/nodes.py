@@ -3,12 +3,12 @@
 Packing is a few array operations, so a model of thousands of trees is ready in milliseconds.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from tabwise.forest.answers import BITS, Answers, find_answers, tabulate_answers
-from tabwise.forest.forest import Forest
+from tabwise.forest.forest import Forest, for_kernels
 from tabwise.forest.slots import split_slots
 from tabwise.jit import Struct, helper, ops
 from tabwise.jit.struct import Doubles2, Ints, Ints2, Layout, aligned_zeros
@@ -60,8 +60,8 @@ def pack_trees(forest: Forest) -> Trees:
         children=children,
         roots=roots,
         answers=answers,
-        leaf_value=np.require(forest.leaf_value, requirements="CA"),
-        tree_output=np.require(forest.tree_output, requirements="CA"),
+        leaf_value=for_kernels(forest.leaf_value),
+        tree_output=for_kernels(forest.tree_output),
     )
 
 
@@ -80,7 +80,7 @@ def goes_left(trees: Trees, node: Node, value: float) -> int:
     Which kind of split comes next cannot be predicted, so both tests are made. The one that does
     not apply is false.
     """
-    is_left = np.int64(value <= node.threshold) | (np.int64(value != value) & node.test)
+    is_left: Any = np.int64(value <= node.threshold) | (np.int64(value != value) & node.test)
     if len(trees.answers.slots) == 0:
         return is_left
     bit = ops.choose(node.bit < 0, 0, ops.float_bits(value) + node.bit)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tabwise.forest.forest import Forest
+from tabwise.forest.forest import Forest, for_kernels
 from tabwise.forest.slots import feature_slots, used_features
 from tabwise.jit import Kernel, Struct, Team, helper, ops
 from tabwise.jit.columns import Columns, describe_columns, read_value
@@ -45,8 +45,8 @@ def describe_rows(forest: Forest, table: Table | SparseTable) -> Rows:
         matrix = table.matrix.tocsr()
         arrays = [matrix.data]
         rows.columns = describe_columns(arrays)
-        rows.row_starts = np.require(matrix.indptr, np.int64, "CA")
-        rows.indices = np.require(matrix.indices, np.int32, "CA")
+        rows.row_starts = for_kernels(matrix.indptr, np.int64)
+        rows.indices = for_kernels(matrix.indices, np.int32)
         rows.slots = forest.prepared(feature_slots)
         rows.absent = np.where((zero_band > 0) | forest.absent_is_missing, np.nan, 0.0)
     elif table.matrix is not None:

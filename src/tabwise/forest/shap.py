@@ -18,7 +18,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from tabwise.forest.edges import Edge, Edges, list_paths
-from tabwise.forest.forest import Forest
+from tabwise.forest.forest import Forest, for_kernels
 from tabwise.forest.nodes import Trees, goes_left, locate_categories, pack_trees
 from tabwise.forest.rows import Rows, describe_rows, read_row, run_on_rows, take_block
 from tabwise.forest.slots import used_features
@@ -80,7 +80,7 @@ def tree_shap(
         return _Shap(
             trees=forest.prepared(pack_trees),
             rows=rows,
-            tree_start=np.require(forest.tree_start, requirements="CA"),
+            tree_start=for_kernels(forest.tree_start),
             edges=paths.edges,
             n_points=n_points,
             points=points,

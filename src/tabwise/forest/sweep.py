@@ -10,7 +10,7 @@ instruction does 32 or 64 of them, with no branch and no dependent load. It serv
 import numpy as np
 
 from tabwise.forest.bins import Binning, bin_values, plan_bins
-from tabwise.forest.forest import Forest
+from tabwise.forest.forest import Forest, for_kernels
 from tabwise.forest.nodes import number_globally
 from tabwise.forest.rows import Rows, read_feature, take_block
 from tabwise.jit import Struct, Worker, helper, kernel, lanes
@@ -66,8 +66,8 @@ def build_program(forest: Forest) -> Program:
     leaf_value[first_leaf + leaf_label] = forest.leaf_value
     return Program(
         binning=binning,
-        tree_start=np.require(forest.tree_start, requirements="CA"),
-        tree_output=np.require(forest.tree_output, requirements="CA"),
+        tree_start=for_kernels(forest.tree_start),
+        tree_output=for_kernels(forest.tree_output),
         column=tests.column.astype(np.int32),
         operands=np.column_stack((split_label.astype(np.uint8), tests.mask, tests.limit)),
         leaf_value=leaf_value,
@@ -113,7 +113,7 @@ def sweep_dense(state: Sweep, worker: Worker) -> None:
         for slot in range(len(rows.zero_band)):
             for lane in range(len(values)):
                 values[lane] = read_feature(rows, slot, first + lane, slot)
-            bin_values(state.program.binning, slot, values, bins, np.int64(0))
+            bin_values(state.program.binning, slot, values, bins, 0)
         scores = state.scores[first : first + len(values)]
         _add_trees(state.program, bins, state.labels[worker.index], scores)
 
@@ -125,7 +125,7 @@ def sweep_sparse(state: Sweep, worker: Worker) -> None:
     for slot in range(len(rows.absent)):
         for lane in range(N_LANES):
             values[lane] = rows.absent[slot]
-        bin_values(state.program.binning, slot, values, bins, np.int64(0))
+        bin_values(state.program.binning, slot, values, bins, 0)
     while True:
         first = take_block(rows, N_LANES)
         if first >= rows.stop:

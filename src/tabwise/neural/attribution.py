@@ -85,7 +85,9 @@ def integrated_gradients(
     for x_num, x_cat in inference.chunks(table, model.preprocessor):
         for start in range(0, len(x_num), size):
             credit = _integrate(model, (x_num[start : start + size], x_cat[start : start + size]))
-            np.add.at(values[done : done + len(credit)], (slice(None), owners), credit)
+            np.add.at(
+                values[done : done + len(credit)].swapaxes(0, 1), owners, credit.swapaxes(0, 1)
+            )
             done += len(credit)
     values *= _units(model.task)[1]
     shortfall = (raw_scores(model, table) - base - values.sum(axis=1))[:, None]

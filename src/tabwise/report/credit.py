@@ -116,8 +116,8 @@ def _beeswarm(
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import LinearSegmentedColormap
 
-    colours = LinearSegmentedColormap.from_list("", [LOW, "#9a5fa8", HIGH])
-    colours = colours.with_extremes(bad=NEUTRAL)
+    scale = LinearSegmentedColormap.from_list("", [LOW, "#9a5fa8", HIGH])
+    colours = scale.with_extremes(bad=NEUTRAL)
     points = values[np.ix_(rows, shown)]
     ax.axvline(0, color=NEUTRAL, linewidth=0.8, zorder=0)
     for y, (column, x) in enumerate(zip(columns, points.T, strict=True)):
@@ -162,11 +162,11 @@ def _waterfall(
     colours = [HIGH if step > 0 else LOW for step in steps]
     ax.barh(range(len(steps)), steps, left=starts, color=colours, height=0.7)
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+    style: dict[str, Any] = {"va": "center", "fontsize": "small", "bbox": backing}
     for y, (start, step) in enumerate(zip(starts, steps, strict=True)):
         ax.vlines(start, y, min(y + 1, len(steps) - 0.4), NEUTRAL, linewidth=0.8, zorder=0)
-        end, style = (max(start, start + step), y), {"va": "center", "fontsize": "small"}
-        label = number(step, "+")
-        ax.annotate(label, end, (4, 0), textcoords="offset points", bbox=backing, **style)
+        end, label = (max(start, start + step), y), number(step, "+")
+        ax.annotate(label, end, (4, 0), textcoords="offset points", **style)
     ax.axvline(base, color=NEUTRAL, linestyle=":", linewidth=1, zorder=0)
     ax.axvline(total, color="black", linestyle="--", linewidth=1, zorder=0)
     ax.use_sticky_edges = False
@@ -192,7 +192,7 @@ def _dependence(
     ax.scatter(placed, y[is_finite], color=LOW, **_DOTS)
     if not is_finite.all():
         at_edge = np.full((~is_finite).sum(), 0.012)
-        style = {
+        style: dict[str, Any] = {
             "color": NEUTRAL,
             "transform": ax.get_yaxis_transform(),
             "label": "missing or infinite",

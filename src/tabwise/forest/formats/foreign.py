@@ -117,7 +117,7 @@ def build_forest(
     widths = {tree.leaf_value.shape[1] for tree in trees} or {1}
     if len(widths) > 1:
         raise Unsupported("both single and vector leaves")
-    arrays = {
+    arrays: dict[str, Any] = {
         "base_score": np.asarray(base_score, np.float64),
         "tree_start": tree_start,
         "tree_output": np.array([tree.output for tree in trees], np.int32),
@@ -149,7 +149,7 @@ def check_input(forest: Forest, schema: Schema, X: Any, table: Any) -> None:
         )
     if table.n_rows < _SUSPICIOUS_ROWS:
         return
-    for column in np.flatnonzero(schema.is_categorical):
+    for column in np.flatnonzero(schema.is_categorical).tolist():
         codes, spec = table.columns[column], schema.column(column)
         has_codes = len(spec.levels) > 1 and not isinstance(spec.levels[0], str)
         if has_codes and codes.max() < 0 and (codes == UNSEEN).sum() >= _SUSPICIOUS_ROWS:

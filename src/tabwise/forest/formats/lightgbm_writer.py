@@ -152,7 +152,7 @@ def _split_fields(forest: Forest, tree: int, codes: dict[int, np.ndarray]) -> di
     feature, missing_left = forest.feature[first:stop], forest.missing_left[first:stop]
     threshold, children = forest.threshold[first:stop].copy(), forest.children[first:stop].copy()
     kind = np.where(np.isin(feature, forest.zero_is_missing), ZERO_IS_MISSING, NAN_IS_MISSING)
-    decision, bit_sets = kind + DEFAULT_LEFT * missing_left, []
+    decision, bit_sets = kind + DEFAULT_LEFT * missing_left, list[np.ndarray]()
     for split in np.flatnonzero(np.isnan(threshold)):
         own = codes[feature[split]]
         left = own[forest.levels[slice(*forest.level_start[first + split : first + split + 2])]]

@@ -5,6 +5,8 @@ has vector leaves. It has no test for a set, so a categorical split is a chain o
 that share their true branch. Its sum is a float32; the base score is added outside, as a double.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tabwise.forest.forest import Forest
@@ -50,7 +52,7 @@ def _leaf_scale(forest: Forest) -> np.float64:
     return np.ldexp(1.0, np.frexp(np.abs(forest.leaf_value).max())[1] - 1)
 
 
-def _describe_trees(forest: Forest) -> dict[str, object]:
+def _describe_trees(forest: Forest) -> dict[str, Any]:
     """Each tree lists its tests, the root first, and then its leaves."""
     is_category, n_levels = np.isnan(forest.threshold), np.diff(forest.level_start)
     n_tests = np.maximum(1, n_levels + (is_category & forest.missing_left))
