@@ -184,6 +184,26 @@ def test_time_holds_out_the_latest_rows(run, customers, fit_call):
     assert tw.load("m.tw").validation is None
 
 
+def test_time_holds_out_the_latest_rows_despite_weights_and_queries(run, customers):
+    # Only the latest fifth is graded against the rule, so only that holdout scores this badly.
+    search = pl.col("id") * 7 % 30
+    is_late = search % 5 == 0
+    grade = ((pl.col("age") > 50) != is_late) * 1
+    table = customers.select("age", search=search, day=is_late * 1, y=grade, w=pl.col("id") % 7)
+    table.write_csv("train.csv")
+    run(
+        f"{FIT} --target y --time day --drop day --query search --weight w --set eval_metric=ndcg@1"
+    )
+    assert tw.load("m.tw").validation_score_["ndcg@1"] < 0.1
+
+
+def test_the_summary_of_stored_text_is_the_models(run, customers):
+    customers.with_columns(pl.col("rate", "joined").cast(pl.String)).write_parquet("t.parquet")
+    lines = run("fit t.parquet --target churn --set n_estimators=1 -o m.tw").out.splitlines()
+    schema = tw.load("m.tw").schema_
+    assert [line.split()[1] for line in lines[1:6]] == [schema.column(j).kind for j in range(5)]
+
+
 def test_groups_choose_the_holdout_and_are_no_feature(run, customers, fit_call):
     run(f"{FIT} --target churn --group-by age")
     assert fit_call["validation"] == 0.2

@@ -60,7 +60,7 @@ class Rows:
         rows = self
         if skip_unlabelled and self.targets:
             is_labelled = np.all([_is_present(target) for target in self.targets], axis=0)
-            rows = self if is_labelled.all() else self._take(np.flatnonzero(is_labelled))
+            rows = self if is_labelled.all() else self.take(np.flatnonzero(is_labelled))
         for target in rows.targets:
             advice = "It is the target; --skip-unlabelled leaves such rows out."
             rows.require(target, _is_present(target), "has no value", advice)
@@ -74,7 +74,7 @@ class Rows:
             rows.require(weight, weight.values.cast(pl.Float64) >= 0, "has the negative weight {}")
         return rows
 
-    def _take(self, rows: np.ndarray | slice) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         return replace(
             self,
             X=self.X[rows],
@@ -89,7 +89,7 @@ class Rows:
             yield self
             return
         for start in range(0, len(self), most_rows):
-            yield self._take(slice(start, start + most_rows))
+            yield self.take(slice(start, start + most_rows))
 
 
 def _is_present(column: Column) -> pl.Series:

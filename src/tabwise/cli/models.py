@@ -93,7 +93,10 @@ def build(model: str, task: str, parameters: dict[str, Any]) -> Any:
 
 def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
     """Fit with a progress bar, and return the seconds taken."""
-    rows = examples.rows
+    rows, y = examples.rows, task.y
+    if "time" in rows.extras:
+        order = _training_order(rows)
+        rows, y = rows.take(order), y[order]
     arguments = {"sample_weight": rows.numbers("weight"), "offset": rows.numbers("offset")}
     if "group_by" in rows.extras:
         arguments["groups"] = ids(rows.extras["group_by"].values)
@@ -112,7 +115,7 @@ def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
     started = time.perf_counter()
     try:
         with terminal.compile_notice():
-            estimator.fit(rows.X, task.y, **{k: v for k, v in arguments.items() if v is not None})
+            estimator.fit(rows.X, y, **{k: v for k, v in arguments.items() if v is not None})
     except ValueError as error:
         raise ValueError(_with_places(str(error), rows)) from error
     estimator.set_params(**before, checkpoint=None)
@@ -131,6 +134,14 @@ def _with_places(message: str, rows: Rows) -> str:
         return f"{rows.unit} {rows.places[row]}" if row < len(rows) else match[0]
 
     return re.sub(r"\brow (\d+)\b", place, message)
+
+
+def _training_order(rows: Rows) -> np.ndarray:
+    """A holdout that is given by position must meet the rows as the booster arranges them:
+    query by query, and without those of weight zero."""
+    query, weights = rows.extras.get("query"), rows.numbers("weight")
+    order = np.arange(len(rows)) if query is None else np.argsort(ids(query.values), kind="stable")
+    return order if weights is None or not weights.any() else order[weights[order] > 0]
 
 
 def _latest_rows(rows: Rows, share: Any, queries: np.ndarray | None) -> Any:

@@ -53,8 +53,10 @@ def prediction_frame(model: Any, recipe: Recipe, rows: Rows) -> pl.DataFrame:
         columns += [(f"prediction_{o}", (answers[:, k] > 0.5) * 1) for k, o in enumerate(outputs)]
         columns += [(f"probability_{name}", answers[:, k]) for k, name in enumerate(outputs)]
     elif is_classifier(model):
-        columns += [("prediction", _labels(model.classes_).gather(answers.argmax(axis=1)))]
-        columns += [(f"probability_{c}", answers[:, k]) for k, c in enumerate(model.classes_)]
+        labels = _labels(model.classes_)
+        columns += [("prediction", labels.gather(answers.argmax(axis=1)))]
+        names = labels.cast(pl.String)
+        columns += [(f"probability_{name}", answers[:, k]) for k, name in enumerate(names)]
     elif n_outputs == 1:
         columns += [("prediction", answers[:, 0])]
     else:

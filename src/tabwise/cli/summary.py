@@ -1,6 +1,7 @@
 """What `tabwise fit` reports: how it read the table, and what came of the training."""
 
 import textwrap
+import warnings
 from collections import defaultdict
 from typing import Any
 
@@ -11,6 +12,7 @@ from tabwise.cli import terminal
 from tabwise.cli.suspects import find_suspects
 from tabwise.cli.tasks import Task
 from tabwise.cli.training_data import TrainingData
+from tabwise.table import Schema
 from tabwise.table.files.options import counted, listed, quoted
 from tabwise.table.files.source import describe
 
@@ -47,6 +49,10 @@ def _type(values: pl.Series) -> str:
         return "duration" if values.dtype in (pl.Duration, pl.Time) else "datetime"
     if values.dtype == pl.Boolean:
         return "boolean"
+    if values.dtype == pl.String:
+        # The text of a Parquet or Arrow file is left for the model to judge, as in Python.
+        with warnings.catch_warnings(action="ignore"):
+            return Schema.learn(values.alias("").unique().to_frame("text"))[0].column(0).kind
     return "number" if values.dtype.is_numeric() else "category"
 
 
@@ -56,6 +62,8 @@ def _describe(column: pl.Series, styles: list[str]) -> tuple[str, str, str]:
     if kind == "category":
         levels = values.drop_nulls().unique().cast(pl.String)
         details.insert(0, f"{counted(len(levels), 'value')}, such as {quoted(levels.min())}")
+    elif values.dtype == pl.String and kind != "empty":
+        details.insert(0, "stored as text")
     elif kind not in ("empty", "boolean"):
         details.insert(0, f"{_short(values.min())} to {_short(values.max())}")
     if kind != "empty" and values.has_nulls():

@@ -114,7 +114,7 @@ def _numbers(targets: list[Column]) -> np.ndarray:
         if not (target.values.dtype.is_numeric() or target.values.dtype == pl.Boolean):
             raise ValueError(
                 f"the target {quoted(target.name)} must hold numbers here, and has "
-                f"{quoted(target.values[0])}. --task regression reads true and false as 1 and 0."
+                f"{quoted(target.values[0])}."
             )
     columns = [target.values.cast(pl.Float64).to_numpy() for target in targets]
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
