@@ -1,5 +1,8 @@
 """A model file whose checksum is right but whose contents are not gets a clear error."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -22,9 +25,9 @@ def test_every_array_is_checked(saved):
     for name, array in arrays.items():
         others = {key: value for key, value in arrays.items() if key != name}
         changes = [{}, {name: array[None]}, {name: array.astype(np.int8)}]
-        if array.dtype.kind == "f":
+        if array.size and array.dtype.kind == "f":
             changes.append({name: array * np.nan})
-        elif "num_batches_tracked" not in name:
+        elif array.size and "num_batches_tracked" not in name:
             changes += [{name: array + 10**6}, {name: array - 10**6}]
         for change in changes:
             write_archive(path, manifest, others | change)
@@ -62,3 +65,15 @@ def test_a_model_from_a_device_that_is_absent_opens(saved):
     manifest["parameters"] |= {"device": "cuda:99", "mixed_precision": True}
     write_archive(path, manifest, arrays)
     np.testing.assert_allclose(tw.load(path).predict(X), expected, atol=1e-4)
+
+
+def test_outlining_a_network_does_not_import_the_compiler():
+    code = """
+import sys, torch, tabwise
+with torch.device("meta"):
+    for kind in tabwise.networks.NETWORKS.values():
+        for embedding in ("none", "periodic", "piecewise_linear"):
+            kind(embedding=embedding).build(2, [3, 100]).float().state_dict()
+            assert "torch._dynamo" not in sys.modules, (kind, embedding)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

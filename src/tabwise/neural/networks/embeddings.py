@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from torch import Tensor, nn
 
 from tabwise.neural.networks.config import Config, choice, flag, number, width
-from tabwise.neural.networks.layers import uniform
+from tabwise.neural.networks.layers import drawn, uniform
 
 # A bin narrower than this is merged with the next: its slope would overflow float32.
 _NARROWEST_BIN = 1e-30
@@ -99,8 +99,10 @@ class PeriodicModule(EmbeddingModule):
     def __init__(self, config: Periodic, n_numbers: int, d_embedding: int) -> None:
         super().__init__()
         sigma, n_waves = config.sigma, 2 * config.n_frequencies
-        self.frequencies = nn.Parameter(torch.empty(n_numbers, config.n_frequencies))
-        nn.init.trunc_normal_(self.frequencies, std=sigma, a=-3 * sigma, b=3 * sigma)
+        shape = (n_numbers, config.n_frequencies)
+        self.frequencies = drawn(
+            shape, lambda: sigma * nn.init.trunc_normal_(torch.empty(shape), a=-3, b=3)
+        )
         n_maps = 1 if config.lite else n_numbers
         self.weight = uniform(n_maps, n_waves, d_embedding, fan=n_waves)
         self.bias = uniform(n_maps, d_embedding, fan=n_waves)

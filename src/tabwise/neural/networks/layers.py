@@ -1,7 +1,7 @@
 """Small layers that several networks share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -17,6 +17,16 @@ def uniform(*shape: int, fan: int) -> nn.Parameter:
     """A parameter drawn from U(-1/sqrt(fan), 1/sqrt(fan))."""
     bound = max(fan, 1) ** -0.5
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
+def drawn(shape: Sequence[int], draw: Callable[[], Tensor]) -> nn.Parameter:
+    """A parameter with the values of `draw()`, which is not called on the meta device.
+
+    Loading a model outlines it there first, where most operations import PyTorch's compiler. That
+    takes seconds.
+    """
+    outline = torch.empty(shape)
+    return nn.Parameter(outline if outline.is_meta else draw().reshape(shape))
 
 
 def scaled_width(d: int, factor: float) -> int:

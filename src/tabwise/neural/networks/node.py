@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from tabwise.neural.networks.base import FlatNetwork, NetworkModule, Recipe
 from tabwise.neural.networks.config import depth, width
 from tabwise.neural.networks.inputs import FlatInputs
+from tabwise.neural.networks.layers import drawn
 from tabwise.neural.networks.simplex import entmax, entmax_gate
 
 # Rows that place the first thresholds: about one batch, as in the paper.
@@ -63,7 +64,8 @@ class TreeLayer(nn.Module):
         self.selectors = nn.Parameter(torch.rand(n_trees, tree_depth, d_in))
         self.thresholds = nn.Parameter(torch.zeros(n_trees, tree_depth, 1))
         self.log_temperatures = nn.Parameter(torch.zeros(n_trees, tree_depth, 1))
-        self.leaves = nn.Parameter(torch.randn(n_trees, d_tree, 2**tree_depth))
+        shape = (n_trees, d_tree, 2**tree_depth)
+        self.leaves = drawn(shape, lambda: torch.randn(shape))
 
     def initialize(self, x: Tensor) -> None:
         projections = (entmax(self.selectors) @ x.T).sort(-1).values

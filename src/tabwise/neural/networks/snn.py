@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tabwise.neural.networks.base import NetworkModule, Recipe
 from tabwise.neural.networks.config import depth, rate, width
 from tabwise.neural.networks.inputs import FlatInputs
+from tabwise.neural.networks.layers import drawn
 from tabwise.neural.networks.mlp import LayeredNetwork
 
 
@@ -30,7 +31,7 @@ class SNN(LayeredNetwork):
 
 def _variance_preserving_linear(d_in: int, d_out: int) -> nn.Linear:
     linear = nn.Linear(d_in, d_out)
-    nn.init.normal_(linear.weight, std=d_in**-0.5)
+    linear.weight = drawn((d_out, d_in), lambda: nn.init.normal_(linear.weight, std=d_in**-0.5))
     nn.init.zeros_(linear.bias)
     return linear
 

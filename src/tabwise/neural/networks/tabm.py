@@ -14,7 +14,7 @@ from tabwise.neural.networks.base import FlatNetwork, NetworkModule, Recipe, emb
 from tabwise.neural.networks.config import depth, flag, rate, width
 from tabwise.neural.networks.embeddings import Embedding, EmbeddingModule
 from tabwise.neural.networks.inputs import FlatInputs
-from tabwise.neural.networks.layers import Dropout, relu_blocks, uniform
+from tabwise.neural.networks.layers import Dropout, drawn, relu_blocks, uniform
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -52,13 +52,20 @@ class EnsembleBlock(nn.Module):
         self.weight = uniform(d, d_in, fan=d_in)
         self.r = None if is_first else nn.Parameter(torch.ones(k, 1, d_in))
         self.s = nn.Parameter(torch.ones(k, 1, d))
-        self.bias = nn.Parameter(uniform(d, fan=d_in).detach().repeat(k, 1, 1))
+        self.bias = drawn((k, 1, d), lambda: uniform(d, fan=d_in).detach().repeat(k, 1))
         self.dropout = Dropout(config.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         # Under mixed precision, float32 factors would promote the large activations to float32.
         x = functional.linear(x if self.r is None else x * self.r.to(x.dtype), self.weight)
         return self.dropout((x * self.s.to(x.dtype)).add_(self.bias.to(x.dtype)).relu_())
+
+
+def _input_scales(k: int, widths: list[int], is_embedded: bool) -> Tensor:
+    """One draw per member and feature, however many columns the feature takes."""
+    shape = (k, len(widths))
+    draws = torch.randn(shape) if is_embedded else 2.0 * torch.randint(2, shape) - 1
+    return draws.repeat_interleave(torch.tensor(widths), 1)
 
 
 class TabMModule(NetworkModule):
@@ -71,11 +78,9 @@ class TabMModule(NetworkModule):
         n_blocks = config.n_blocks or (2 if is_embedded else 3)
         self.floats_per_row = k * max(d, inputs.d_out, d_out)
         self.inputs = inputs
-        # One draw per member and feature, however many columns the feature takes.
-        shape = (k, 1, len(inputs.widths))
-        draws = torch.randn(shape) if is_embedded else 2.0 * torch.randint(2, shape) - 1
-        features = [j for j, n_columns in enumerate(inputs.widths) for _ in range(n_columns)]
-        self.input_scale = nn.Parameter(draws[..., features])
+        self.input_scale = drawn(
+            (k, 1, inputs.d_out), lambda: _input_scales(k, inputs.widths, is_embedded)
+        )
         widths = [inputs.d_out] + [d] * n_blocks
         if config.mini:
             self.blocks = relu_blocks(widths, config.dropout)
