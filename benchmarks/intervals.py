@@ -1,6 +1,6 @@
 """The coverage and width of 90% intervals on the test rows of real tables.
 
-    python -m benchmarks.intervals [--models boost mlp]
+    python -m benchmarks.intervals [--models boost mlp] [--tables california diamonds]
 
 Models are fitted on the training rows. "holdout" is what the fit's own holdout gives, and
 "calibrated" follows `calibrate` on the validation rows. The last three columns are for the fifth
@@ -40,9 +40,11 @@ def report(title: str, model: Any, X: pl.DataFrame, y: np.ndarray) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--models", nargs="+", default=["boost", "mlp"])
-    for kind in parser.parse_args().models:
-        for name in ("california", "diamonds"):
+    parser.add_argument("--models", nargs="+", default=["boost"])
+    parser.add_argument("--tables", nargs="+", default=["california", "diamonds"])
+    arguments = parser.parse_args()
+    for kind in arguments.models:
+        for name in arguments.tables:
             train, validation, test = read_parts(name)
             model = tw.BoostRegressor() if kind == "boost" else tw.NeuralRegressor(kind)
             report(f"{name} {kind} holdout", model.fit(*train), *test)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import lightgbm
 import numpy as np
@@ -8,7 +9,9 @@ import xgboost
 from scipy import sparse
 
 import tabwise as tw
+from tabwise.forest.predict import predict_raw
 from tabwise.storage import ModelFileError
+from tabwise.table import Table
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 4))
@@ -20,7 +23,7 @@ GRADES = np.digitize(SIGNAL, [0.5, 2.5])
 FRAME = pd.DataFrame(
     {
         "price": X[:, 0],
-        "city": pd.Categorical.from_codes(X[:, 3].astype(int) % 6 - 1, list("zyxab")),
+        "city": pd.Categorical.from_codes(X[:, 3].astype(int) % 6 - 1, list("zwxab")),
         "gappy": X[:, 2],
         "store": pd.Categorical(X[:, 3].astype(int) % 3 * 50),
     }
@@ -225,3 +228,21 @@ def test_xgboost_refusals(tmp_path):
     path.write_text(json.dumps(document))
     with pytest.raises(ModelFileError, match="gblinear"):
         tw.load(path)
+
+
+@pytest.mark.parametrize("train", [train_lightgbm, train_xgboost])
+def test_a_file_with_one_number_changed_is_refused_or_usable(train, tmp_path):
+    _, path = train(tmp_path, FRAME)
+    text, rng, n_refused = path.read_text(), np.random.default_rng(0), 0
+    numbers = list(re.finditer(r"-?\d[\d.]*([eE][-+]?\d+)?", text.partition("parameters:")[0]))
+    for k in rng.integers(len(numbers), size=150):
+        new = rng.choice(["-1", "0", "1", "3", "70", "2147483647", "1e999", "NaN", "", "9" * 30])
+        path.write_text(text[: numbers[k].start()] + new + text[numbers[k].end() :])
+        try:
+            model = tw.load(path)
+        except ModelFileError:
+            n_refused += 1
+        else:
+            table = Table(np.zeros((2, model.n_features_in_)))
+            assert np.isfinite(predict_raw(model.forest_, table)).all()
+    assert 15 < n_refused < 135

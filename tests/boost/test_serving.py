@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -84,3 +86,17 @@ def test_a_file_whose_trees_do_not_fit_its_schema_is_refused(tmp_path):
 def test_an_unfitted_model_says_so(method):
     with pytest.raises(NotFittedError):
         getattr(tw.BoostRegressor(), method)("m.onnx")
+
+
+PREDICT_ONLY = """
+import gc, sys, numpy, tabwise
+from tabwise.jit import Kernel
+tabwise.load(sys.argv[1]).predict(numpy.zeros((3, 4)))
+print(*(k.function.__name__ for k in gc.get_objects() if type(k) is Kernel and k._address))
+"""
+
+
+def test_a_small_prediction_needs_one_kernel(tmp_path):
+    as_model(random_forest(0, (0,) * 4), names=None).save(tmp_path / "m.tw")
+    command = [sys.executable, "-c", PREDICT_ONLY, tmp_path / "m.tw"]
+    assert subprocess.check_output(command, text=True).split() == ["walk"]

@@ -25,9 +25,7 @@ def explain(
     plot: Annotated[
         str | None, option("FILE", "Draw the first rows' contributions, as .png, .svg or .pdf.")
     ] = None,
-    keep: Annotated[
-        list[str] | None, option("COLUMN", "Copy to the output, such as an id. Repeatable.")
-    ] = None,
+    keep: flags.Keep = None,
     offset: flags.Offset = None,
     *,
     reading: "ReadOptions",

@@ -22,6 +22,9 @@ def option(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
+Keep = Annotated[
+    list[str] | None, option("COLUMN", "Copy to the output, such as an id. Repeatable.")
+]
 Weight = Annotated[str | None, option("COLUMN", "The weight of each row.")]
 Offset = Annotated[
     str | None, option("COLUMN", "Added to the raw prediction, such as the log of an exposure.")

@@ -22,9 +22,7 @@ def predict(
             "-o",
         ),
     ] = "-",
-    keep: Annotated[
-        list[str] | None, option("COLUMN", "Copy to the output, such as an id. Repeatable.")
-    ] = None,
+    keep: flags.Keep = None,
     offset: flags.Offset = None,
     *,
     reading: "ReadOptions",

@@ -32,6 +32,7 @@ _OBJECTIVES = {
 # XGBoost keeps sums of Hessians and no counts. Only their ratios matter, so they become shares of
 # this many rows.
 _NOTIONAL_ROWS = 2**40
+_MOST_OUTPUTS = 2**20
 
 
 def read_xgboost(document: dict[str, Any]) -> ForeignModel:
@@ -45,6 +46,8 @@ def read_xgboost(document: dict[str, Any]) -> ForeignModel:
     task, link = _OBJECTIVES[objective]
     model, settings = booster.get("gbtree", booster)["model"], learner["learner_model_param"]
     n_outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)))
+    if not 0 < n_outputs <= _MOST_OUTPUTS:
+        raise ValueError("its number of outputs is out of range")
     weights = booster.get("weight_drop", [1.0] * len(model["trees"]))
     trees = [
         _read_tree(*parts)
