@@ -1,0 +1,1 @@
+"""Choosing among models: tuning, comparison, ensembles and distillation."""
