@@ -4,6 +4,7 @@ import numbers
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +49,8 @@ class Schema:
         `categorical_features` lists, by name or position or as a mask, the columns to read as
         categories besides those whose type says so.
         """
+        if type(X) is Encoded:
+            return X.schema, X.read_by(X.schema, categorical_features)
         source = open_source(X)
         _check_trainable(source)
         names = source.names
@@ -84,6 +87,8 @@ class Schema:
             and X.flags.aligned
         ):
             return Table(X)
+        if type(X) is Encoded:
+            return X.read_by(self)
         if type(X) is dict and (row := self._encode_record(X)) is not None:
             return row
         is_one_row = type(X) is np.ndarray and X.shape == (1, self.n_columns)
@@ -226,6 +231,31 @@ class Schema:
         kinds = Counter(spec.kind for spec in self._specs.values())
         kinds["number"] += self.n_columns - len(self._specs)
         return f"Schema({', '.join(f'{kinds[k]} {k}' for k in KINDS if kinds[k])})"
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Rows that are encoded already, which any estimator takes as X.
+
+    Models that are fitted on parts of one such table all have its schema.
+    """
+
+    schema: Schema
+    table: Table | SparseTable
+
+    def take(self, rows: np.ndarray | slice) -> "Encoded":
+        return Encoded(self.schema, self.table.take(rows))
+
+    def read_by(self, schema: Schema, categorical_features: Any = None) -> Table | SparseTable:
+        """The table, for a model that would have encoded it in the same way."""
+        is_alike = schema is self.schema or schema == self.schema
+        wanted = schema._positions(categorical_features)
+        if not is_alike or not all(schema.is_categorical[j] for j in wanted):
+            raise ValueError(
+                "These models must read the columns in one way. Fit them on the same table, with "
+                "the same categorical_features."
+            )
+        return self.table
 
 
 def _check_trainable(source: Source) -> None:
