@@ -141,7 +141,7 @@ def _labelled(X: Any, signal: np.ndarray, n_rows: int, rng: np.random.Generator)
 
 
 def load(name: str) -> Problem:
-    """A real table's name, ``ROWSxCOLUMNS``, ``flights_one_hot``, ``like_allstate`` or ``like_kdd``."""
+    """A real table's name, ROWSxCOLUMNS, flights_one_hot, like_allstate or like_kdd."""
     made = {f.__name__: f for f in (flights_one_hot, like_allstate, like_kdd)}
     if name in made:
         return made[name]()

@@ -1,21 +1,20 @@
 """The boosting loop's state: binned rows, their scores, and the trees so far."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tabwise.boost.assembly import GrownTree, empty_forest, extend
 from tabwise.boost.bins import learn_bins
-from tabwise.boost.dataset import Dataset
+from tabwise.boost.clock import Stopwatch
 from tabwise.boost.fitter import TreeFitter
+from tabwise.boost.folds import Fold
 from tabwise.boost.layout import build_layout
 from tabwise.boost.leaves import ScoreUpdate, add_values
 from tabwise.boost.losses import Loss
 from tabwise.boost.partition import make_partition, route
 from tabwise.boost.settings import Settings
 from tabwise.boost.store import Bundling, build_store
-from tabwise.boost.timing import Stopwatch
 from tabwise.forest.forest import Forest
 from tabwise.forest.predict import predict_raw
 from tabwise.jit import Team
@@ -30,9 +29,7 @@ class Booster:
 
     def __init__(
         self,
-        data: Dataset,
-        watched: Sequence[Table | SparseTable],
-        n_levels: np.ndarray,
+        fold: Fold,
         loss: Loss,
         settings: Settings,
         team: Team,
@@ -40,7 +37,11 @@ class Booster:
         start: Forest | None = None,
     ) -> None:
         self._team, self._stopwatch = team, stopwatch
-        self._forest = start or empty_forest(len(n_levels), loss.start(data), loss.n_outputs)
+        data, n_levels = fold.data, fold.all_levels
+        watched = [each.table for each in fold.sets.values()]
+        self._forest = start or empty_forest(
+            len(n_levels), loss.start(data), 1 if settings.vector_leaves else loss.n_outputs
+        )
         self._new_trees: list[GrownTree] = []
         self.n_rounds = self._forest.n_rounds
         stopwatch.lap("reading")
@@ -68,7 +69,11 @@ class Booster:
             make_partition(build_store(table, bins, Bundling(), team), self._fitter.tree, team.size)
             for table in watched
         ]
-        self._update = ScoreUpdate()
+        self._update = ScoreUpdate(leaf_of_row=self._fitter.leaf_of_row, scores=self.scores)
+        self._watched_updates = [
+            ScoreUpdate(leaf_of_row=partition.leaf_of_row, scores=scores)
+            for partition, scores in zip(self._watched, self.watched_scores, strict=True)
+        ]
         stopwatch.lap("setting up")
 
     def add_round(self) -> None:
@@ -76,11 +81,11 @@ class Booster:
         for output in range(self._forest.trees_per_round):
             tree = self._fitter.fit(self.n_rounds, output)
             self._new_trees.append(tree)
-            self._add(tree, self._fitter.leaf_of_row, self.scores)
+            self._add(tree, self._update)
             self._stopwatch.lap("leaves")
-            for partition, scores in zip(self._watched, self.watched_scores, strict=True):
+            for partition, update in zip(self._watched, self._watched_updates, strict=True):
                 route(partition, self._team)
-                self._add(tree, partition.leaf_of_row, scores)
+                self._add(tree, update)
                 self._stopwatch.lap("validation")
         self.n_rounds += 1
 
@@ -89,10 +94,8 @@ class Booster:
         self._new_trees = []
         return self._forest
 
-    def _add(self, tree: GrownTree, leaf_of_row: np.ndarray, scores: np.ndarray) -> None:
-        update = self._update
-        update.leaf_of_row, update.values = leaf_of_row, tree.values[:, 0]
-        update.scores = scores[tree.output]
+    def _add(self, tree: GrownTree, update: ScoreUpdate) -> None:
+        update.values, update.first_output = tree.values, tree.output
         self._team.run(add_values, update)
 
     def _predict(self, table: Table | SparseTable) -> np.ndarray:

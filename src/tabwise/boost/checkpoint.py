@@ -1,6 +1,6 @@
 """Keep a fit's progress on disk, so that the same call resumes to the same model.
 
-A fit is a sequence of named runs. The file holds each run's forest and history so far, and the
+A fit is a fixed sequence of runs. The file holds each run's forest and history so far, and the
 training scores of the run in progress.
 """
 
@@ -31,7 +31,6 @@ class Progress:
     forest: Forest
     history: History
     scores: np.ndarray | None = None  # None once the run has ended.
-    was_stopped: bool = False  # By a callback.
 
 
 class Checkpoint:
@@ -40,7 +39,7 @@ class Checkpoint:
     def __init__(
         self, path: StrPath | None, parameters: dict[str, Any], datasets: Iterable[Dataset]
     ) -> None:
-        self._path, self.runs = path, dict[str, Progress]()
+        self._path, self._runs, self._current = path, list[Progress](), -1
         self._next_write = np.inf if path is None else time.monotonic() + _LEAST_SECONDS
         if path is not None:
             self._fingerprint = _fingerprint(parameters, datasets)
@@ -52,11 +51,16 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_write
 
-    def note(self, name: str, progress: Progress) -> None:
-        """Remember a run's progress, and write the file if that is due."""
+    def begin_run(self) -> Progress | None:
+        """Move on to the fit's next run, and return how far it had come, if it had begun."""
+        self._current += 1
+        return self._runs[self._current] if self._current < len(self._runs) else None
+
+    def note(self, progress: Progress) -> None:
+        """Remember the current run's progress, and write the file if that is due."""
         if self._path is None:
             return
-        self.runs[name] = progress
+        self._runs[self._current :] = [progress]
         if self.is_due:
             started = time.monotonic()
             self._write(self._path)
@@ -69,13 +73,13 @@ class Checkpoint:
                 os.remove(self._path)
 
     def _write(self, path: StrPath) -> None:
-        runs, arrays = {}, {}
-        for number, (name, progress) in enumerate(self.runs.items()):
+        runs, arrays = [], dict[str, np.ndarray]()
+        for number, progress in enumerate(self._runs):
             forest, parts = progress.forest.to_arrays()
             if progress.scores is not None:
                 parts["scores"] = progress.scores
             arrays |= {f"{number}_{part}": array for part, array in parts.items()}
-            runs[name] = [number, forest, json.dumps(progress.history), progress.was_stopped]
+            runs.append([forest, json.dumps(progress.history)])
         write_archive(path, {"checkpoint_of": self._fingerprint, "runs": runs}, arrays)
 
     def _read(self, path: StrPath) -> None:
@@ -85,15 +89,11 @@ class Checkpoint:
                 f"checkpoint={os.fspath(path)!r} is not a checkpoint of this data with these "
                 "parameters. Remove the file, or name another."
             )
-        for name, (number, forest, history, was_stopped) in manifest["runs"].items():
+        for number, (forest, history) in enumerate(manifest["runs"]):
             prefix = f"{number}_"
             parts = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-            self.runs[name] = Progress(
-                Forest.from_arrays(forest, parts),
-                json.loads(history),
-                parts.get("scores"),
-                was_stopped,
-            )
+            trees = Forest.from_arrays(forest, parts)
+            self._runs.append(Progress(trees, json.loads(history), parts.get("scores")))
 
 
 def _fingerprint(parameters: dict[str, Any], datasets: Iterable[Dataset]) -> str:

@@ -14,7 +14,9 @@ from tabwise.boost.growth import (
     PRIORITY_BITS,
     PRIORITY_MASK,
     Growth,
+    gain_share,
     leaf_score,
+    node_key,
 )
 from tabwise.boost.layout import TOP_PRIORITY
 from tabwise.boost.tree import MAX_LEAVES
@@ -91,14 +93,17 @@ def _record_best(growth: Growth, index: int, side: int) -> None:
         if growth.best[thread, side] > growth.best[finder, side]:
             finder = thread
     key = growth.best[finder, side]
-    gain = ops.bits_float(key & ~PRIORITY_MASK)
+    gain, rank = ops.bits_float(key & ~PRIORITY_MASK), TOP_PRIORITY - (key & PRIORITY_MASK)
+    if growth.feature_noise > 0 and gain > 0:  # Limits and importances are about the true gain.
+        feature = growth.layout.feature_of_slot[growth.layout.slot_of_rank[rank >> 1]]
+        gain /= gain_share(growth.feature_noise, node_key(growth, index), feature)
     hessian = total[HESSIAN] + growth.limits.l2
     score = leaf_score(growth, index)
     noise = _ROUNDING_GAIN * (len(total) - GRADIENT + score / hessian) * total[COUNT] / hessian
     if gain > max(growth.limits.min_gain, noise + _FLOAT_ERROR * score):
         leaf.urgency = (key >> PRIORITY_BITS) + (growth.by_depth * (MAX_LEAVES - leaf.depth) << 32)
         growth.candidates[index].gain = gain
-        _describe(growth, index, side, finder, TOP_PRIORITY - (key & PRIORITY_MASK))
+        _describe(growth, index, side, finder, rank)
     else:
         leaf.urgency = 0
         _free_histogram(growth, index)
@@ -140,8 +145,9 @@ def _describe(growth: Growth, leaf: int, side: int, finder: int, rank: int) -> N
             last += 1
         split.first_code, split.last_code = 1 if is_low else feature.n_low + 1, (code + last) >> 1
     if feature.missing_code == 0 or counts[base + feature.missing_code] == 0:
-        # With no missing row to learn from, they will follow the majority.
-        split.missing_far = 2 * far[COUNT] > growth.totals[leaf, COUNT]
+        # With no missing row to learn from, they will follow the majority, or the unseen levels.
+        is_majority = 2 * far[COUNT] > growth.totals[leaf, COUNT]
+        split.missing_far = is_majority and not feature.is_categorical
 
 
 @helper

@@ -10,8 +10,10 @@ import numpy as np
 
 from tabwise.boost import losses, presets
 from tabwise.boost.checkpoint import Checkpoint
+from tabwise.boost.clock import Deadline, Stopwatch
 from tabwise.boost.dataset import Dataset
 from tabwise.boost.losses import Loss
+from tabwise.boost.monitor import Scores
 from tabwise.boost.parameters import (
     BoostParameters,
     ClassifierParameters,
@@ -22,12 +24,10 @@ from tabwise.boost.parameters import (
     plain_values,
 )
 from tabwise.boost.resolution import with_implied
-from tabwise.boost.runs import Context, Scores
+from tabwise.boost.runs import Context
 from tabwise.boost.serving import ForestClassifier, ForestModel, ForestRanker, ForestRegressor
-from tabwise.boost.timing import Stopwatch
-from tabwise.boost.training import Trained, train
+from tabwise.boost.training import Model, Trained, Training
 from tabwise.callbacks import Callback, Step
-from tabwise.forest.forest import Forest
 from tabwise.jit import count_threads
 from tabwise.metrics import Metric, get_metric
 from tabwise.table import Schema, SparseTable, Table
@@ -94,30 +94,39 @@ class _Booster(BoostParameters, ForestModel):
         if groups is not None:
             encode_groups(groups, data.n_rows)  # Checks them. A splitter gets them as they are.
             data = replace(data, groups=as_array(groups, "groups"))
-        data = data.canonical()
+        as_given, data = data, data.canonical()
         eval_sets = [self._read_eval(each, schema, data, loss, labels) for each in others]
 
         values = presets.fill(given, plain_values(self), data, loss, bool(eval_sets))
         _warn_of_unused(given, values, bool(eval_sets), groups is not None)
-        start = self._warm_forest(loss, values) if is_warm else None
-        learned = {name: value for name, value in values.items() if name not in _OPERATIONAL}
-        checkpoint = Checkpoint(self.checkpoint, learned, [data, *eval_sets])
-        metrics = _metrics(self.eval_metric, loss)
+        start = self._warm_model(loss, values) if is_warm else None
+        if start is not None and start.forest.n_outputs > 1:
+            values["vector_leaves"] = start.forest.trees_per_round == 1
+            if given.get("vector_leaves") not in (None, values["vector_leaves"]):
+                raise ValueError("warm_start cannot change vector_leaves.")
         context = Context(
-            loss, metrics, count_threads(self.n_jobs), self.verbose, checkpoint, stopwatch
+            loss,
+            _metrics(self.eval_metric, loss),
+            count_threads(self.n_jobs),
+            self.verbose,
+            Checkpoint(self.checkpoint, _learned(values), [data, *eval_sets]),
+            stopwatch,
+            Deadline(stopwatch.started + (values["time_limit"] or np.inf)),
         )
-        trained = train(data, eval_sets, schema, values, context, start, self._notifier(callbacks))
+        training = Training(schema, given, context, start, self._notifier(callbacks))
+        trained = training.run(as_given, data, eval_sets, values)
 
         self._set_schema(schema)
         self.link_, self._uses_offset = loss.link, data.offset is not None
         self._adopt(trained, labels)
-        self.params_ = _recordable(learned)
+        self.params_ = _recordable(_learned(trained.values))
         self._seconds = dict(stopwatch.seconds)
-        checkpoint.remove()
+        context.checkpoint.remove()
         return self
 
     def _adopt(self, trained: Trained, labels: Labels | None) -> None:
-        self.forest_, self.best_iteration_ = trained.forest, trained.forest.n_rounds
+        self.forest_, self._derived = trained.model.forest, trained.model.derived
+        self.best_iteration_ = self.forest_.n_rounds
         self.evals_result_, self.validation_score_ = trained.history, trained.scores
 
     def _read_training(
@@ -157,7 +166,8 @@ class _Booster(BoostParameters, ForestModel):
                 (loss.n_outputs,) if loss.link == "softmax" else (1, loss.n_outputs)
             ):
                 raise ValueError(
-                    f"{name} has {offset.shape[1]} columns, but the model has {loss.n_outputs} outputs."
+                    f"{name} has {offset.shape[1]} columns, but the model has "
+                    f"{loss.n_outputs} outputs."
                 )
         return Dataset(table, y, weights, offset)
 
@@ -172,10 +182,12 @@ class _Booster(BoostParameters, ForestModel):
     def _make_loss(self, given: Mapping[str, Any], y: np.ndarray, labels: Labels | None) -> Loss:
         raise NotImplementedError
 
-    def _warm_forest(self, loss: Loss, values: Mapping[str, Any]) -> Forest:
+    def _warm_model(self, loss: Loss, values: Mapping[str, Any]) -> Model:
         forest = self.forest_
         if (self.link_, forest.n_outputs) != (loss.link, loss.n_outputs):
             raise ValueError("warm_start cannot change the outputs or the objective's scale.")
+        if len(forest.zero_is_missing) or forest.absent_is_missing:
+            raise ValueError("warm_start cannot continue a model that takes zeros as missing.")
         if values["n_estimators"] < forest.n_rounds:
             raise ValueError(
                 f"With warm_start, n_estimators counts the {forest.n_rounds} rounds that the model "
@@ -183,7 +195,7 @@ class _Booster(BoostParameters, ForestModel):
             )
         if values["n_estimators"] == forest.n_rounds:
             warnings.warn("warm_start adds no round unless n_estimators is raised.", stacklevel=4)
-        return forest
+        return Model(forest, self._derived)
 
     def _notifier(self, callbacks: Any) -> Callable[[int, Scores], bool] | None:
         listed = [callbacks] if callable(callbacks) else list(callbacks or ())
@@ -377,13 +389,20 @@ def _metrics(eval_metric: Any, loss: Loss) -> list[Metric]:
 def _warn_of_unused(
     given: Mapping[str, Any], values: Mapping[str, Any], has_eval_set: bool, has_groups: bool
 ) -> None:
+    if has_eval_set and given.get("validation_repeats", 1) > 1:
+        raise ValueError("validation_repeats cannot be used with eval_set.")
     if has_eval_set or values["validation"] is None:
         unused = [name for name in ("validation", "refit") if given.get(name)]
+        unused += ["pilot_runs"] * (bool(given.get("pilot_runs")) and not has_eval_set)
         unused += ["groups"] * has_groups
         unused += ["eval_metric"] * ("eval_metric" in given and not has_eval_set)
         reason = "eval_set is given" if has_eval_set else "validation is unset"
         for name in unused:
             warnings.warn(f"{name} has no effect: {reason}, so no rows are held out.", stacklevel=4)
+
+
+def _learned(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in _OPERATIONAL}
 
 
 def _recordable(values: Mapping[str, Any]) -> dict[str, Any]:

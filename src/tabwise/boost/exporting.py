@@ -7,7 +7,6 @@ import numpy as np
 
 from tabwise.boost.serving import ForestClassifier, ForestModel, ForestRanker
 from tabwise.forest.formats.lightgbm_writer import refusal, write_lightgbm
-from tabwise.forest.slots import used_features
 from tabwise.storage import StrPath, atomic_write
 
 
@@ -33,11 +32,11 @@ def _as_lightgbm(model: ForestModel) -> bytes:
 
 
 def _as_onnx(model: ForestModel) -> bytes:
-    from tabwise.forest.formats.onnx_writer import add_forest, add_link
+    from tabwise.forest.formats.onnx_writer import add_features, add_forest, add_link
     from tabwise.onnx_graph import Graph
 
     forest, graph = model.forest_, Graph(model.schema_)
-    raw = add_forest(graph, forest, graph.columns(forest.prepared(used_features).tolist() or [0]))
+    raw = add_forest(graph, forest, add_features(graph, forest, model._derived))
     if model._uses_offset:
         raw = graph.add("Add", raw, graph.input("offset", forest.n_outputs))
     response = add_link(graph, model.link_, raw, forest.n_outputs)

@@ -1,9 +1,12 @@
 """Fit one tree to one output's gradients: choose units, grow, and set the leaves' values."""
 
+import math
+
 import numpy as np
 
 from tabwise.boost.assembly import GrownTree, far_side_is_left
 from tabwise.boost.bins import MIN_LEVEL_ROWS, Bins
+from tabwise.boost.clock import Stopwatch
 from tabwise.boost.constraints import enforce_monotone
 from tabwise.boost.fixed_point import FixedPoint, choose_unit
 from tabwise.boost.grower import Grower
@@ -12,11 +15,12 @@ from tabwise.boost.layout import SlotLayout
 from tabwise.boost.leaf_quantiles import LeafQuantiles
 from tabwise.boost.leaves import LeafSums
 from tabwise.boost.losses import Derivatives, Loss
+from tabwise.boost.measure import Measure, Measured
 from tabwise.boost.partition import note_leaves, route
-from tabwise.boost.randomness import generator, spread_sample, stream_key
+from tabwise.boost.randomness import generator, scramble, spread_sample, stream_key
 from tabwise.boost.sampling import Sampler
 from tabwise.boost.settings import Settings
-from tabwise.boost.timing import Stopwatch
+from tabwise.boost.sketch import Sketch
 from tabwise.boost.tree import MAX_FAR_LEVELS
 from tabwise.jit import Team
 
@@ -29,7 +33,7 @@ _NO_LEVELS = np.zeros(0, np.int32)
 
 
 class TreeFitter:
-    """After each `fit`, ``tree`` and ``leaf_of_row`` describe the new tree and all training rows."""
+    """After each `fit`, ``tree`` and ``leaf_of_row`` describe the new tree and all rows."""
 
     def __init__(
         self,
@@ -47,12 +51,15 @@ class TreeFitter:
         self._growth = growth = self._grower.state
         self.tree, self.leaf_of_row = growth.tree, growth.partition.leaf_of_row
         self._fixed_point = FixedPoint(growth, team)
-        self._leaf_sums = LeafSums(self.leaf_of_row, settings.shape.max_leaves, team)
+        self._measure, state = Measure(team), derivatives.state
+        self._width = loss.n_outputs if settings.vector_leaves else 1
+        if settings.vector_leaves:
+            self._sketch = Sketch(state.gradients, state.hessians, team)
+        self._leaf_sums = LeafSums(self.leaf_of_row, settings.shape.max_leaves, self._width, team)
         if loss.levels is not None:
             self._leaf_quantiles = LeafQuantiles(growth.partition, loss.huber_delta, team)
         self._sampler = None
         if settings.sampling is not None:
-            state = derivatives.state
             self._sampler = Sampler(settings.sampling, state.gradients, state.hessians, team)
             self._fixed_point.keep_only(self._sampler.kept)
             growth.partition.skipped = self._sampler.kept
@@ -79,18 +86,22 @@ class TreeFitter:
 
     def fit(self, number: int, output: int) -> GrownTree:
         settings, growth, state = self._settings, self._growth, self._derivatives.state
-        gradients, hessians = state.gradients[output], state.hessians[output]
-        largest = self._fixed_point.measure(gradients, hessians)
-        if not np.isfinite(largest[0] + largest[1]):
+        outputs = slice(output, output + self._width)
+        own = searched = self._measure(state.gradients[outputs], state.hessians[outputs])
+        if not math.isfinite(own.largest_gradient + own.largest_hessian):
             raise FloatingPointError(
                 f"The fit diverged in round {number + 1}: lower learning_rate."
             )
-        units = self._unit(gradients, largest[0]), self._unit(hessians, largest[1])
-        self._fixed_point.round(
-            largest, units, stream_key(settings.seed, "rounding", number, output)
+        if settings.vector_leaves:
+            searched = self._measure(*self._sketch(generator(settings.seed, "sketch", number)))
+        units = (
+            self._unit(searched.gradients[0], searched.largest_gradient),
+            self._unit(searched.hessians[0], searched.largest_hessian),
         )
+        key = growth.noise_key = stream_key(settings.seed, "rounding", number, output)
+        self._fixed_point.round(searched, units, key)
         gain_scale = self._set_limits(output, units)
-        if settings.colsample_bytree < 1:
+        if settings.colsample_bytree < 1 and len(self._usable):
             self._draw_features(number, output)
         self._stopwatch.lap("rounding")
         self._grower.grow()
@@ -101,11 +112,13 @@ class TreeFitter:
         counts = growth.totals[: len(splits) + 1, COUNT].astype(np.int64)
         self._team.run(note_leaves, growth.partition)
         if self._loss.levels is None:
-            values = self._newton_steps(output, largest, len(counts))
+            values = self._newton_steps(output, own, len(counts))
         else:  # This loss's Hessians are the rows' weights.
             targets = state.targets[output % len(state.targets)]
             level = self._loss.levels[output]
-            values = self._leaf_quantiles(targets, state.scores[output], hessians, level, counts)
+            values = self._leaf_quantiles(
+                targets, state.scores[output], own.hessians[0], level, counts
+            )[:, None]
         values = self._finish(values, splits, counts)
         if self._sampler is not None:
             route(growth.partition, self._team)
@@ -113,7 +126,7 @@ class TreeFitter:
         if growth.levels_step:
             is_listed = np.arange(MAX_FAR_LEVELS) < splits["n_levels"][:, None]
             levels = self.tree.levels[: len(splits)][is_listed]
-        return GrownTree(splits, levels, values[:, None], counts, output)
+        return GrownTree(splits, levels, values, counts, output)
 
     def _unit(self, values: np.ndarray, largest: float) -> float:
         if self._loss.has_bounded_gradients:
@@ -142,15 +155,14 @@ class TreeFitter:
     def _draw_features(self, number: int, output: int) -> None:
         settings, usable = self._settings, self._usable
         n_chosen = max(1, round(settings.colsample_bytree * len(usable)))
-        chosen = np.zeros(len(self._bins.is_used), bool)
-        rng = generator(settings.seed, "features", number, output)
-        chosen[rng.permutation(usable)[:n_chosen]] = True
-        self._grower.use_features(chosen)
+        draws = scramble(
+            stream_key(settings.seed, "features", number, output), usable.view(np.uint64)
+        )
+        self._grower.use_features(usable[draws.argpartition(n_chosen - 1)[:n_chosen]])
 
-    def _newton_steps(self, output: int, largest: tuple[float, float], n_leaves: int) -> np.ndarray:
+    def _newton_steps(self, output: int, rows: Measured, n_leaves: int) -> np.ndarray:
         settings, derivatives = self._settings, self._derivatives
-        gradients, hessians = derivatives.state.gradients, derivatives.state.hessians
-        gradient, hessian = self._leaf_sums(gradients[output], hessians[output], largest, n_leaves)
+        gradient, hessian = self._leaf_sums(rows, n_leaves)
         hessian_scale, step_scale = (
             derivatives.hessian_scale[output],
             derivatives.step_scale[output],
@@ -169,8 +181,8 @@ class TreeFitter:
         if settings.shape.monotone is not None and len(splits):
             sign = np.where(far_side_is_left(splits, self._bins), -1, 1) * (splits["last_code"] > 0)
             enforce_monotone(
-                splits, sign * settings.shape.monotone[splits["feature"]], values, counts
+                splits, sign * settings.shape.monotone[splits["feature"]], values[:, 0], counts
             )
         if self._sampler is not None and not len(splits):
             values[:], counts[:] = 0.0, self._n_rows  # It would only add the sample's noise.
-        return values * settings.learning_rate
+        return np.multiply(values, settings.learning_rate, order="C")

@@ -9,28 +9,28 @@ import math
 
 import numpy as np
 
-from tabwise.boost.growth import COUNT, GRADIENT, HESSIAN, Growth
+from tabwise.boost.growth import COUNT, GRADIENT, HESSIAN, Growth, Pass
 from tabwise.boost.lanes import DIGIT_BITS, DIGIT_MAX, HEAVY, low_digit, make_addend, make_entry
+from tabwise.boost.measure import Measured
 from tabwise.boost.partition import BLOCK, ROW_MASK, start_root
 from tabwise.boost.randomness import two_uniforms
-from tabwise.jit import Struct, Team, Worker, helper, kernel, ops
-from tabwise.jit.struct import Bytes, Floats, Ints2, Longs2, aligned_zeros
+from tabwise.jit import Struct, Team, Worker, helper, kernel
+from tabwise.jit.struct import Bytes, Floats, Floats2, Longs2, aligned_zeros
 
 _TYPICAL_UNITS = 16  # Rounding then adds 0.1% to the variance of a sum.
 _EXACT_SUM = 2.0**52
 _LINE_WORDS = 8
-_MAGNITUDE_MASK = 2**31 - 1
+_MOST_DIGITS = 4  # They cover `_EXACT_SUM`.
 
 
 class _Rounding(Struct):
     growth: Growth
-    gradients: Floats
+    gradients: Floats2  # By (plane, row). Their number is odd, so with the Hessian they pair up.
     hessians: Floats
     kept: Bytes  # Empty when every row is in the sample.
     key: int
     per_gradient: float  # Units in 1.
     per_hessian: float
-    largest: Ints2  # By thread: the float32 bits of the largest Hessian and gradient.
     totals: Longs2  # By (thread, plane).
 
 
@@ -38,40 +38,34 @@ class FixedPoint:
     """Prepares the root of each tree: its entries, totals and passes."""
 
     def __init__(self, growth: Growth, team: Team) -> None:
-        self._team = team
-        self._state = _Rounding(
-            growth=growth,
-            largest=aligned_zeros((team.size, 2 * _LINE_WORDS), np.int32),
-            totals=aligned_zeros((team.size, _LINE_WORDS), np.int64),
-        )
-        for index in range(len(growth.passes)):
-            growth.passes[index] = (HESSIAN, GRADIENT, 2.0 ** (DIGIT_BITS * index), index > 0)
+        self._team, self._n_planes = team, growth.totals.shape[1]
+        self._n_pairs = self._n_planes // 2
+        width = (self._n_planes // _LINE_WORDS + 1) * _LINE_WORDS
+        self._state = _Rounding(growth=growth, totals=aligned_zeros((team.size, width), np.int64))
+        passes = [
+            (plane, plane + 1, 2.0 ** (DIGIT_BITS * digit), digit > 0)
+            for digit in range(_MOST_DIGITS)
+            for plane in range(HESSIAN, self._n_planes, 2)
+        ]
+        growth.passes = np.array(passes, Pass.dtype())
 
     def keep_only(self, kept: np.ndarray) -> None:
         """Grow trees only on the rows flagged in ``kept``, which may change between trees."""
         self._state.kept = kept
 
-    def measure(self, gradients: np.ndarray, hessians: np.ndarray) -> tuple[float, float]:
-        """Take the next tree's rows, and return the size of their largest gradient and Hessian."""
-        state = self._state
-        state.gradients, state.hessians = gradients, hessians
-        self._team.run(_measure, state)
-        hessian, gradient = state.largest.max(axis=0)[:2].view(np.float32).tolist()
-        return gradient, hessian
-
-    def round(self, largest: tuple[float, float], units: tuple[float, float], key: int) -> None:
-        """Round the rows last measured. Both pairs are (gradient, Hessian)."""
+    def round(self, rows: Measured, units: tuple[float, float], key: int) -> None:
+        """``units`` are those of gradients and of Hessians."""
         state, growth = self._state, self._state.growth
+        state.gradients, state.hessians = rows.gradients, rows.hessians[0]
         state.key, state.per_gradient, state.per_hessian = key, 1 / units[0], 1 / units[1]
-        growth.n_passes = n_digits = _count_digits(
-            max(largest[0] / units[0], largest[1] / units[1])
-        )
+        largest = max(rows.largest_gradient / units[0], rows.largest_hessian / units[1])
+        growth.n_passes = n_passes = self._n_pairs * _count_digits(largest)
         self._team.run(_round, state)
-        if n_digits > 1:
-            if len(getattr(growth, "addends", ())) < n_digits - 1:
-                growth.addends = np.empty((n_digits - 1, len(state.gradients)), np.int64)
-            self._team.run(_carry_digits, state)
-        growth.totals[0] = state.totals.sum(axis=0)[: GRADIENT + 1]
+        if n_passes > 1:
+            if len(getattr(growth, "addends", ())) < n_passes - 1:
+                growth.addends = np.empty((n_passes - 1, len(state.hessians)), np.int64)
+            self._team.run(_fill_addends, state)
+        growth.totals[0] = state.totals.sum(axis=0)[: self._n_planes]
 
 
 def choose_unit(largest: float, typical: float, n_rows: int) -> float:
@@ -96,28 +90,17 @@ def _count_digits(units: float) -> int:
     return n_digits
 
 
-@kernel
-def _measure(state: _Rounding, worker: Worker) -> None:
-    # Sizes are compared as integers, which vectorises and lets a NaN come out on top.
-    hessian = gradient = 0
-    for start in range(worker.index * BLOCK, len(state.gradients), worker.count * BLOCK):
-        for row in range(start, min(start + BLOCK, len(state.gradients))):
-            hessian = max(hessian, ops.float_bits(state.hessians[row]) & _MAGNITUDE_MASK)
-            gradient = max(gradient, ops.float_bits(state.gradients[row]) & _MAGNITUDE_MASK)
-    state.largest[worker.index, 0], state.largest[worker.index, 1] = hessian, gradient
-
-
 @helper
 def _rounded(hessian: float, gradient: float, key: int, row: int) -> tuple[int, int]:
     first, second = two_uniforms(key, row)
-    return np.int64(np.floor(hessian + first)), np.int64(np.floor(gradient + second))
+    return int(np.floor(hessian + first)), int(np.floor(gradient + second))
 
 
 @kernel
 def _round(state: _Rounding, worker: Worker) -> None:
-    partition, kept, n_rows = state.growth.partition, state.kept, len(state.gradients)
+    partition, kept, n_rows = state.growth.partition, state.kept, len(state.hessians)
     per_hessian, per_gradient, key = state.per_hessian, state.per_gradient, state.key
-    hessians, gradients, entries = state.hessians, state.gradients, partition.entries[0]
+    hessians, gradients, entries = state.hessians, state.gradients[0], partition.entries[0]
     position = partition.shard_start[worker.index]
     hessian_sum = gradient_sum = 0
     for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
@@ -143,21 +126,34 @@ def _round(state: _Rounding, worker: Worker) -> None:
 
 
 @kernel
-def _carry_digits(state: _Rounding, worker: Worker) -> None:
-    """Flag the rows whose values did not fit their entries, and store their higher digits."""
-    growth = state.growth
+def _fill_addends(state: _Rounding, worker: Worker) -> None:
+    """Store what entries have no room for: further gradients, and the digits of heavy rows."""
+    growth, totals = state.growth, state.totals[worker.index]
     root, entries = growth.partition.spans[worker.index, 0], growth.partition.entries[0]
-    for i in range(root.start, root.stop):
-        row = entries[i] & ROW_MASK
-        hessian = state.hessians[row] * state.per_hessian
-        gradient = state.gradients[row] * state.per_gradient
-        if max(hessian, abs(gradient)) < DIGIT_MAX - 1:
-            continue
-        entries[i] |= HEAVY
-        middle, top = _rounded(hessian, gradient, state.key, row)
-        for digit in range(growth.n_passes - 1):
-            middle, top = (
-                middle - low_digit(middle) >> DIGIT_BITS,
-                top - low_digit(top) >> DIGIT_BITS,
-            )
-            growth.addends[digit, row] = make_addend(low_digit(middle), low_digit(top))
+    n_pairs = (len(state.gradients) + 1) // 2
+    n_digits = growth.n_passes // n_pairs
+    for pair in range(n_digits == 1, n_pairs):
+        middles, tops = (
+            state.gradients[2 * pair - 1] if pair else state.hessians,
+            state.gradients[2 * pair],
+        )
+        per_middle = state.per_gradient if pair else state.per_hessian
+        key, middle_sum, top_sum = state.key ^ pair << 32, 0, 0
+        for i in range(root.start, root.stop):
+            row = entries[i] & ROW_MASK
+            middle, top = middles[row] * per_middle, tops[row] * state.per_gradient
+            is_heavy = max(abs(middle), abs(top)) >= DIGIT_MAX - 1
+            if n_pairs == 1 and not is_heavy:
+                continue
+            entries[i] |= HEAVY * is_heavy
+            middle_units, top_units = _rounded(middle, top, key, row)
+            middle_sum += middle_units
+            top_sum += top_units
+            for index in range(pair, growth.n_passes, n_pairs):
+                middle_digit, top_digit = low_digit(middle_units), low_digit(top_units)
+                if index:
+                    growth.addends[index - 1, row] = make_addend(middle_digit, top_digit)
+                middle_units = middle_units - middle_digit >> DIGIT_BITS
+                top_units = top_units - top_digit >> DIGIT_BITS
+        if pair:
+            totals[HESSIAN + 2 * pair], totals[GRADIENT + 2 * pair] = middle_sum, top_sum

@@ -1,4 +1,4 @@
-"""The gradients and Hessians of the built-in losses, a kernel for each so that only one compiles."""
+"""The gradients and Hessians of the built-in losses, in a kernel each, so only one compiles."""
 
 import math
 from collections.abc import Callable

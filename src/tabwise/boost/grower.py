@@ -10,9 +10,10 @@ import numpy as np
 
 from tabwise.boost import constraints, histograms, levels
 from tabwise.boost.choice import choose
-from tabwise.boost.growth import GRADIENT, Constraints, Growth, Leaf, Limits, Pass
+from tabwise.boost.growth import GRADIENT, Constraints, Growth, Leaf, Limits
 from tabwise.boost.lanes import CELL_ROWS
 from tabwise.boost.layout import SlotLayout
+from tabwise.boost.noisy_search import STRETCH, search_noisy
 from tabwise.boost.partition import apply_splits, make_partition
 from tabwise.boost.search import search_plain
 from tabwise.boost.tree import MAX_FAR_LEVELS, MAX_LEAVES, Split, empty_tree
@@ -20,7 +21,6 @@ from tabwise.jit import Team, Worker, kernel, ops, sync
 from tabwise.jit.struct import aligned_zeros
 
 POOL_BYTES = 2**29
-MAX_PASSES = 8
 _LINE_WORDS = 8
 # Dividing a leaf by rows pays once it has about this many rows for each slot of the histogram.
 _ROWS_PER_SLOT = 0.6
@@ -36,6 +36,8 @@ class Shape:
     monotone: np.ndarray | None = None
     interaction_sets: np.ndarray | None = None
     n_gradients: int = 1
+    feature_noise: float = 0.0
+    threshold_noise: float = 0.0
 
 
 class Grower:
@@ -54,7 +56,8 @@ class Grower:
             state.levels_step = levels.search_levels.address
         if shape.monotone is None and shape.interaction_sets is None:
             state.constraints = Constraints()
-            state.search_step = search_plain.address
+            is_plain = shape.n_gradients == 1 and not (shape.feature_noise or shape.threshold_noise)
+            state.search_step = (search_plain if is_plain else search_noisy).address
         else:
             state.constraints = constraints.make_constraints(
                 layout, shape.monotone, shape.interaction_sets, shape.max_leaves
@@ -62,19 +65,31 @@ class Grower:
             state.search_step = constraints.search_constrained.address
             state.constrain_step = constraints.constrain_children.address
         is_level = store.features["is_categorical"][layout.feature_of_slot] > 0
-        self._priority = np.where(is_level, np.int32(-1), layout.priority)
-        self.use_features(np.ones(len(store.features), bool))
+        state.priority = np.where(is_level, np.int32(-1), layout.priority)
+        state.features_on = np.ones(len(store.features), np.uint8)
+        state.columns = np.arange(len(store.columns))
+        state.listed_groups = np.arange(len(store.columns), len(layout.groups))
+
+        # A feature with a byte column to itself is left out by skipping that column. The others
+        # must have their slots switched off.
+        self._column_of = store.features["column"].copy()
+        n_members = np.bincount(self._column_of + 1)
+        is_shared = (self._column_of < 0) | (n_members[self._column_of + 1] > 1)
+        self._shared_slots = np.flatnonzero(
+            is_shared[layout.feature_of_slot] & (state.priority >= 0)
+        )
+        self._shared_features = layout.feature_of_slot[self._shared_slots]
+        self._shared_priority = state.priority[self._shared_slots]
 
     def use_features(self, chosen: np.ndarray) -> None:
-        """Let the next trees split on the features in this mask alone, and skip the others' work."""
-        state, layout = self.state, self.state.layout
-        state.features_on = chosen.view(np.uint8)
-        state.priority = np.where(chosen[layout.feature_of_slot], self._priority, np.int32(-1))
-        n_columns = len(layout.store.columns)
-        is_needed = np.zeros(n_columns + 1, bool)  # The last place collects the listed features.
-        is_needed[layout.store.features["column"][chosen]] = True
-        state.columns = np.flatnonzero(is_needed[:n_columns])
-        state.listed_groups = np.arange(n_columns, len(layout.groups))
+        """Let the next trees split only on these features, and skip the others' work."""
+        state, is_on = self.state, self.state.features_on
+        is_on[:] = 0
+        is_on[chosen] = 1
+        if len(self._shared_slots):
+            priority = np.where(is_on.take(self._shared_features), self._shared_priority, -1)
+            state.priority[self._shared_slots] = priority
+        state.columns = np.bincount(self._column_of[chosen] + 1)[1:].nonzero()[0]
 
     def grow(self) -> None:
         """Grow ``state.tree`` from the entries, root totals, passes and limits now in the state."""
@@ -132,7 +147,8 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int) -> Growth:
         max_leaves=n_leaves,
         max_depth=shape.max_depth,
         by_depth=shape.by_depth,
-        passes=Pass.array(MAX_PASSES),
+        feature_noise=shape.feature_noise,
+        threshold_noise=shape.threshold_noise,
         leaves=Leaf.array(n_leaves),
         totals=np.zeros((n_leaves, n_planes)),
         candidates=Split.array(n_leaves),
@@ -149,5 +165,9 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int) -> Growth:
         positions=by_thread(np.int64, 2 * _LINE_WORDS),
         best=by_thread(np.int64, _LINE_WORDS),
         best_levels=by_thread(np.int32, 2, MAX_FAR_LEVELS),
-        workspace=by_thread(np.float64, levels.N_WORK_ROWS, max(most_levels, MAX_FAR_LEVELS)),
+        workspace=by_thread(
+            np.float64,
+            levels.N_WORK_ROWS,
+            (max(most_levels, STRETCH) // _LINE_WORDS + 1) * _LINE_WORDS,
+        ),
     )

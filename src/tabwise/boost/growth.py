@@ -10,6 +10,7 @@ import numpy as np
 
 from tabwise.boost.layout import SlotLayout
 from tabwise.boost.partition import Partition
+from tabwise.boost.randomness import quick_uniform
 from tabwise.boost.tree import Splits, Tree
 from tabwise.jit import Struct, helper
 from tabwise.jit.struct import Bytes2, Doubles2, Doubles3, Ints, Ints2, Layout, Longs, Longs2
@@ -21,6 +22,8 @@ COUNT, HESSIAN, GRADIENT = 0, 1, 2
 # integers, so the best split is an integer maximum: that vectorises, and has no ties.
 PRIORITY_BITS = 31
 PRIORITY_MASK = 2**PRIORITY_BITS - 1
+
+_NODE_STRIDE = 0x9E3779B1  # 2**32 over the golden ratio: it sets the nodes' keys far apart.
 
 
 class Leaf(Struct):
@@ -80,6 +83,9 @@ class Growth(Struct):
     features_on: Annotated[np.ndarray, Layout(np.uint8)]
     passes: Annotated[np.ndarray, Layout(Pass)]
     n_passes: int
+    noise_key: int
+    feature_noise: float
+    threshold_noise: float
     addends: Longs2  # By (pass after the first, row).
 
     # The leaves.
@@ -128,6 +134,19 @@ def shrunk(gradient: float, l1: float) -> float:
     """The size of a gradient sum after the L1 penalty."""
     size = abs(gradient) - l1
     return size if size > 0 else 0.0
+
+
+@helper
+def node_key(growth: Growth, leaf: int) -> int:
+    """The key of a leaf's random draws, from the split that made it and its side of that split."""
+    parent = growth.leaves[leaf].parent
+    return growth.noise_key + (2 * parent + (leaf > parent)) * _NODE_STRIDE
+
+
+@helper
+def gain_share(feature_noise: float, node: int, feature: int) -> float:
+    """How much of its gains a feature may claim in a node."""
+    return 1 - feature_noise * quick_uniform(node, feature)
 
 
 @helper

@@ -126,7 +126,7 @@ def _mean_deviation(
     reach = 0.0
     for i in range(len(values)):
         reach = max(reach, min(abs(values[i] - centre), delta))
-    summed = 0
+    summed = np.int64(0)
     for i in range(len(values) * (reach > 0)):
         deviation = min(max(values[i] - centre, -delta), delta)
         summed += np.int64(deviation / reach * (masses[i] / total) * _SUM_RANGE)

@@ -8,7 +8,16 @@ levels tries each alone instead.
 import numpy as np
 
 from tabwise.boost.constraints import bounded_step
-from tabwise.boost.growth import COUNT, GRADIENT, HESSIAN, Growth, leaf_score, shrunk
+from tabwise.boost.growth import (
+    COUNT,
+    GRADIENT,
+    HESSIAN,
+    Growth,
+    gain_share,
+    leaf_score,
+    node_key,
+    shrunk,
+)
 from tabwise.boost.search import make_key
 from tabwise.boost.store import Feature
 from tabwise.boost.tree import MAX_FAR_LEVELS
@@ -35,11 +44,13 @@ def search_levels(growth: Growth, worker: Worker) -> None:
                     leaf = growth.large if side else growth.small
                     is_open = leaf >= 0 and growth.leaves[leaf].is_open
                     if is_open and (len(allowed) == 0 or allowed[leaf, index]):
-                        _search_feature(growth, worker.index, side, leaf, feature)
+                        _search_feature(growth, worker.index, side, leaf, index)
 
 
 @helper
-def _search_feature(growth: Growth, thread: int, side: int, leaf: int, feature: Feature) -> None:
+def _search_feature(growth: Growth, thread: int, side: int, leaf: int, index: int) -> None:
+    feature = growth.layout.store.features[index]
+    claimed = gain_share(growth.feature_noise, node_key(growth, leaf), index)
     histogram, limits = growth.histograms[growth.leaves[leaf].histogram], growth.limits
     work, best = growth.workspace[thread], growth.best[thread]
     priority, sums = growth.layout.priority[feature.base_slot + 1], work[_SUMS]
@@ -58,13 +69,11 @@ def _search_feature(growth: Growth, thread: int, side: int, leaf: int, feature: 
             for plane in range(len(histogram)):
                 sums[plane] += histogram[plane, feature.base_slot + int(codes[i])]
             # Trying only after each sizeable group of rows leaves less room to fit noise.
-            if (
-                min(sums[COUNT] - rows_when_tried, growth.totals[leaf, COUNT] - sums[COUNT])
-                < min_group
-            ):
+            n_near = growth.totals[leaf, COUNT] - sums[COUNT]
+            if min(sums[COUNT] - rows_when_tried, n_near) < min_group:
                 continue
             rows_when_tried = sums[COUNT]
-            key = make_key(_gain(growth, leaf, sums, l2), priority)
+            key = make_key(claimed * _gain(growth, leaf, sums, l2), priority)
             if key > best[side]:
                 best[side], best[2 + side] = key, i + 1
                 for k in range(i + 1):
@@ -118,11 +127,8 @@ def _gain(growth: Growth, index: int, far: np.ndarray, l2: float) -> float:
         )
     both = 0.0
     for plane in range(GRADIENT, len(total)):
-        far_size, near_size = (
-            shrunk(far[plane], limits.l1),
-            shrunk(total[plane] - far[plane], limits.l1),
-        )
-        both += far_size * far_size / (far[HESSIAN] + l2) + near_size * near_size / (
-            near_hessian + l2
-        )
+        far_size = shrunk(far[plane], limits.l1)
+        near_size = shrunk(total[plane] - far[plane], limits.l1)
+        far_score = far_size * far_size / (far[HESSIAN] + l2)
+        both += far_score + near_size * near_size / (near_hessian + l2)
     return both - leaf_score(growth, index)

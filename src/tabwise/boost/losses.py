@@ -57,6 +57,14 @@ class Loss:
         """The best constant score of each output."""
         return np.zeros(self.n_outputs)
 
+    def typical_hessian(self, data: Dataset) -> float:
+        """About what one row adds to a leaf's Hessian at the start, in the user's units."""
+        weight = 1.0 if data.weights is None else float(np.median(data.weights))
+        return weight * self._curvature(data)
+
+    def _curvature(self, data: Dataset) -> float:
+        return 1.0
+
     def metric(self) -> Metric:
         return get_metric("rmse" if self.task == "regression" else "log_loss", self.task)
 
@@ -90,7 +98,8 @@ class Loss:
         if not is_valid.all():
             place = tuple(np.argwhere(~is_valid)[0])
             raise ValueError(
-                f"{name} is {y[place]:g} in row {place[0]}, but the {self.name} loss needs {wanted}."
+                f"{name} is {y[place]:g} in row {place[0]}, "
+                f"but the {self.name} loss needs {wanted}."
             )
 
 
@@ -215,6 +224,9 @@ class Tweedie(Loss):
         observed = mean(data.y * exposure ** (1 - self.power), data.weights)
         return np.log(observed / mean(exposure ** (2 - self.power), data.weights)) - centre
 
+    def _curvature(self, data: Dataset) -> float:
+        return float(mean(data.y, data.weights).min() ** (2 - self.power))
+
     def metric(self) -> Metric:
         return _mean_metric(f"{self.name}_deviance", partial(_deviance, self.power))
 
@@ -241,6 +253,9 @@ class Logistic(Loss):
     name, kernel, link, task = "log_loss", kernels.logistic_gradients, "logistic", "binary"
     has_bounded_gradients = True
 
+    def _curvature(self, data: Dataset) -> float:
+        return 0.25
+
     def start(self, data: Dataset) -> np.ndarray:
         shares = np.clip(np.average(data.y, axis=0, weights=data.weights), _RAREST, 1 - _RAREST)
         log_odds = np.atleast_1d(np.log(shares) - np.log1p(-shares))
@@ -250,6 +265,9 @@ class Logistic(Loss):
 class Softmax(Loss):
     name, kernel, link, task = "log_loss", kernels.softmax_gradients, "softmax", "multiclass"
     has_bounded_gradients = True
+
+    def _curvature(self, data: Dataset) -> float:
+        return 1 / self.n_outputs
 
     def start(self, data: Dataset) -> np.ndarray:
         totals = np.bincount(data.y, data.weights, self.n_outputs)
@@ -291,6 +309,9 @@ class Custom(Loss):
         super().__init__(usual.n_outputs)
         self._function, self._usual = function, usual
         self.link, self.task = usual.link, usual.task
+
+    def _curvature(self, data: Dataset) -> float:
+        return self._usual._curvature(data)
 
     def metric(self) -> Metric:
         return self._usual.metric()

@@ -10,29 +10,39 @@ from tabwise.forest.links import apply_link
 from tabwise.metrics import Metric
 
 History = dict[str, dict[str, list[float]]]
+Scores = dict[str, dict[str, float]]
 
 
 class Monitor:
     """The first metric on the last set decides, so that training rows may be listed before it."""
 
     def __init__(
-        self, sets: Mapping[str, Dataset], metrics: Sequence[Metric], loss: Loss, history: History
+        self,
+        folds: Sequence[Mapping[str, Dataset]],
+        metrics: Sequence[Metric],
+        loss: Loss,
+        history: History,
     ) -> None:
-        self._sets, self._metrics, self._loss = sets, metrics, loss
-        self.history: History = {name: {m.name: [] for m in metrics} for name in sets} | history
+        """Every fold has sets of the same names, and a set's score is its mean over the folds."""
+        self._folds, self._sets, self._metrics, self._loss = folds, list(folds[0]), metrics, loss
+        self.history: History = history or {s: {m.name: [] for m in metrics} for s in self._sets}
         self.n_scored = self.n_best = 0  # Counts of rounds, from the first that this run added.
-        self._best = np.inf
+        self.best = np.inf
         for value in self._deciding_values():
             self._note(value)
 
-    def record(self, scores: Sequence[np.ndarray]) -> dict[str, dict[str, float]]:
-        """Score each set's raw scores, by (output, row), and return the values."""
-        latest: dict[str, dict[str, float]] = {}
-        for (name, data), raw in zip(self._sets.items(), scores, strict=True):
-            prediction = respond(self._loss, raw.T, data)
-            latest[name] = {m.name: _score(m, prediction, data, self._loss) for m in self._metrics}
-            for metric, value in latest[name].items():
-                self.history[name][metric].append(value)
+    def record(self, scores: Sequence[Sequence[np.ndarray]]) -> Scores:
+        """Score the raw scores of each fold's sets, by (output, row), and return the values."""
+        latest: Scores = {name: dict.fromkeys(self.history[name], 0.0) for name in self._sets}
+        for sets, raws in zip(self._folds, scores, strict=True):
+            for (name, data), raw in zip(sets.items(), raws, strict=True):
+                prediction = respond(self._loss, raw.T, data)
+                for metric in self._metrics:
+                    value = _score(metric, prediction, data, self._loss)
+                    latest[name][metric.name] += value / len(self._folds)
+        for name, values in latest.items():
+            for metric_name, value in values.items():
+                self.history[name][metric_name].append(value)
         if self._sets:
             self._note(self._deciding_values()[-1])
         return latest
@@ -41,18 +51,18 @@ class Monitor:
         """The deciding set's scores after that many of this run's rounds."""
         if not self._sets or n_rounds == 0:
             return {}
-        by_metric = self.history[list(self._sets)[-1]]
+        by_metric = self.history[self._sets[-1]]
         return {metric: values[n_rounds - 1] for metric, values in by_metric.items()}
 
     def _deciding_values(self) -> list[float]:
-        return self.history[list(self._sets)[-1]][self._metrics[0].name] if self._sets else []
+        return self.history[self._sets[-1]][self._metrics[0].name] if self._sets else []
 
     def _note(self, value: float) -> None:
         self.n_scored += 1
         loss = -value if self._metrics[0].higher_is_better else value
         # While the metric is undefined, as AUC is on one class, no round is worse than another.
-        if loss < self._best or self._best == np.inf:
-            self.n_best, self._best = self.n_scored, loss if loss < np.inf else np.inf
+        if loss < self.best or self.best == np.inf:
+            self.n_best, self.best = self.n_scored, loss if loss < np.inf else np.inf
 
 
 def respond(loss: Loss, raw: np.ndarray, data: Dataset) -> np.ndarray:

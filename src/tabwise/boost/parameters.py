@@ -123,6 +123,15 @@ class BoostParameters:
         _SHARE, "The share of all rows that 'goss' draws from the rest; 0.1 if unset."
     )
     colsample_bytree: float | None = _declare(_SHARE, "The share of columns for each tree.", 1.0)
+    feature_noise: float | None = _declare(
+        _BELOW_ONE, "In each node, a column's gains lose a random share, up to this one.", 0.0
+    )
+    threshold_noise: float | None = _declare(
+        _BELOW_ONE, "The share of the numeric thresholds that each node leaves untried.", 0.0
+    )
+    vector_leaves: bool | None = _declare(
+        _FLAG, "Grow one tree a round for all classes or labels, and not one for each.", False
+    )
     max_bin: int | str | None = _declare(
         _integer(2) | _one_of("exact"),
         "The most bins of a numeric column; 'exact' gives each distinct value one.",
@@ -136,6 +145,15 @@ class BoostParameters:
     )
     categorical_features: Any = _declare(
         _CHECKED_LATER, "Columns to read as categories besides the text ones: names or positions."
+    )
+    category_statistics: bool | None = _declare(
+        _FLAG, "Replace a column of many categories by each level's effect and count.", False
+    )
+    column_pairs: int | None = _declare(
+        _integer(0),
+        "The most columns to derive: ratios, products, sums and differences of two numbers, and "
+        "the times of day, week and year of a date.",
+        0,
     )
     monotone_constraints: Any = _declare(
         Rule("a dict or a list", lambda v: isinstance(v, Mapping) or _is_list(v)),
@@ -157,6 +175,18 @@ class BoostParameters:
     validation: Any = _declare(
         _number("between 0 and 1", lambda v: 0 < v < 1) | _SPLITTER,
         "The rows to hold out when there is no eval_set: a share, or a scikit-learn splitter.",
+    )
+    validation_repeats: int | None = _declare(
+        _integer(1), "How many random holdouts choose the rounds, by their mean score.", 1
+    )
+    pilot_runs: bool | None = _declare(
+        _FLAG,
+        "Let short runs on the validation rows choose among the unset of column_pairs, num_leaves, "
+        "max_depth, threshold_noise, vector_leaves and learning_rate.",
+        False,
+    )
+    time_limit: float | None = _declare(
+        _POSITIVE, "Seconds for the whole fit. The model then depends on the machine's speed."
     )
     refit: bool | None = _declare(
         _FLAG, "After a holdout has chosen the rounds, train again on all rows.", False

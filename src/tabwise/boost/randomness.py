@@ -8,7 +8,10 @@ from tabwise.jit import helper
 
 # Odd multipliers with well-mixed bits, from the SplitMix64 generator.
 _SPREAD, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+# The same in 31 bits, whose products fit an int64 and vectorise with AVX2.
+_QUICK_SPREAD, _QUICK_MIX = 0x2C1B3C6D, 0x297A2D39
 _HALF = np.uint64(32)
+_LOW_HALF = 2**32 - 1
 _UNIFORM_BITS = 24
 _UNIFORM_MASK = (1 << _UNIFORM_BITS) - 1
 _UNIFORM_STEP = 2.0**-_UNIFORM_BITS
@@ -25,12 +28,27 @@ def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
     return np.random.default_rng(stream_key(seed, purpose, *position))
 
 
+def scramble(key: int, items: np.ndarray) -> np.ndarray:
+    """A random uint64 for each uint64 item, at a fraction of the cost of making a generator."""
+    bits = (items + np.uint64(key)) * _SPREAD
+    bits = (bits ^ bits >> _HALF) * _MIX
+    return (bits ^ bits >> _HALF) * _SPREAD
+
+
 def spread_sample(n_rows: int, size: int) -> np.ndarray:
     """About ``size`` ascending rows: one from each equal stretch, so no period can fool it."""
     if n_rows <= size:
         return np.arange(n_rows)
     bounds = np.arange(size + 1) * n_rows // size
     return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
+
+
+@helper
+def quick_uniform(key: int, item: int) -> float:
+    """One coarse number in [0, 1), from 32-bit arithmetic alone."""
+    bits = (item ^ key) * _QUICK_SPREAD & _LOW_HALF
+    bits = (bits ^ bits >> 15) * _QUICK_MIX & _LOW_HALF
+    return np.int32(bits >> 8) * _UNIFORM_STEP
 
 
 @helper

@@ -10,8 +10,10 @@ from tabwise.boost.grower import Shape
 from tabwise.boost.losses import Loss
 from tabwise.boost.sampling import SamplingRule
 from tabwise.boost.settings import Settings
+from tabwise.boost.sketch import count_planes
 from tabwise.boost.store import Bundling
 from tabwise.boost.tree import MAX_LEAVES
+from tabwise.forest.derived import Derived
 from tabwise.table import Schema
 
 # Parameters that belong to some values of another: (that other, those values, the default).
@@ -43,6 +45,17 @@ def with_implied(given: Mapping[str, Any]) -> dict[str, Any]:
         raise ValueError("top_rate and other_rate are shares of all rows: their sum is at most 1.")
     if values.get("max_conflict_rate") and values.get("bundle_features") is False:
         raise ValueError("max_conflict_rate needs bundle_features=True.")
+    for name in ("feature_noise", "threshold_noise", "vector_leaves"):
+        if values.get(name) and has_constraints(values):
+            raise ValueError(f"{name} cannot be used with monotone or interaction constraints.")
+    if values.keys() >= {"time_limit", "checkpoint"}:
+        raise ValueError("A fit under time_limit cannot be repeated, so it takes no checkpoint.")
+    if values.get("validation_repeats", 1) > 1:
+        if not isinstance(values.get("validation", 0.0), float):
+            raise ValueError("validation_repeats needs validation to be a share, not a splitter.")
+        if values.get("refit") is False:
+            raise ValueError("validation_repeats needs refit=True.")
+        values["refit"] = True
     if values.get("grow_policy") == "depthwise" and values.get("max_depth", 0) > 0:
         values.setdefault("num_leaves", min(2 ** min(values["max_depth"], 30), MAX_LEAVES))
     if isinstance(state := values.get("random_state"), np.random.RandomState | np.random.Generator):
@@ -50,7 +63,13 @@ def with_implied(given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def make_settings(values: Mapping[str, Any], schema: Schema, loss: Loss) -> Settings:
+def has_constraints(values: Mapping[str, Any]) -> bool:
+    return any(len(values.get(f"{kind}_constraints", ())) for kind in ("monotone", "interaction"))
+
+
+def make_settings(
+    values: Mapping[str, Any], schema: Schema, loss: Loss, derived: Derived
+) -> Settings:
     max_depth = values["max_depth"] if values["max_depth"] > 0 else MAX_LEAVES
     monotone = _monotone(values["monotone_constraints"], schema)
     if monotone is not None and loss.link == "softmax" and loss.n_outputs > 1:
@@ -58,12 +77,20 @@ def make_settings(values: Mapping[str, Any], schema: Schema, loss: Loss) -> Sett
             "monotone_constraints need at most two classes: the probabilities of more cannot all "
             "rise together."
         )
+    if values["vector_leaves"] and (loss.n_outputs == 1 or loss.name != "log_loss"):
+        raise ValueError("vector_leaves needs the log loss, and three classes or several labels.")
+    sets = _interaction_sets(values["interaction_constraints"], schema)
+    if sets is not None:  # A derived column is in the sets that hold both of its sources.
+        sets = np.c_[sets, sets[:, derived.recipes["a"]] & sets[:, derived.recipes["b"]]]
     shape = Shape(
         max_leaves=min(values["num_leaves"], 2 ** min(max_depth, 30)),
         max_depth=min(max_depth, MAX_LEAVES),
         by_depth=values["grow_policy"] == "depthwise",
-        monotone=monotone,
-        interaction_sets=_interaction_sets(values["interaction_constraints"], schema),
+        monotone=None if monotone is None else np.pad(monotone, (0, len(derived))),
+        n_gradients=count_planes(loss.n_outputs) if values["vector_leaves"] else 1,
+        feature_noise=values["feature_noise"],
+        threshold_noise=values["threshold_noise"],
+        interaction_sets=sets,
     )
     max_bin = None if values["max_bin"] == "exact" else min(values["max_bin"], 2**31)
     shared = ("learning_rate", "colsample_bytree", "min_child_weight", "min_split_gain")
@@ -72,6 +99,7 @@ def make_settings(values: Mapping[str, Any], schema: Schema, loss: Loss) -> Sett
         cut_rule=CutRule(max_bin, min(max(1, values["min_child_samples"]), 2**31)),
         bundling=Bundling(values["bundle_features"], values["max_conflict_rate"]),
         sampling=_sampling_rule(values),
+        vector_leaves=values["vector_leaves"],
         seed=values["random_state"],
         **{
             name: float(values[name])

@@ -1,18 +1,18 @@
 """One run of boosting: add rounds until there are enough, or they stop helping."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from tabwise.boost.assembly import first_rounds
 from tabwise.boost.booster import Booster
 from tabwise.boost.checkpoint import Checkpoint, Progress
+from tabwise.boost.clock import Deadline, Stopwatch
 from tabwise.boost.dataset import Dataset
+from tabwise.boost.folds import Fold
 from tabwise.boost.losses import Loss
-from tabwise.boost.monitor import History, Monitor
+from tabwise.boost.monitor import History, Monitor, Scores
 from tabwise.boost.settings import Settings
-from tabwise.boost.timing import Stopwatch
 from tabwise.forest.forest import Forest
 from tabwise.jit import Team
 from tabwise.metrics import Metric
@@ -22,12 +22,10 @@ from tabwise.table import SparseTable
 # A further thread needs about this many cells of the table to earn its barriers.
 _CELLS_PER_THREAD = 20_000
 
-Scores = dict[str, dict[str, float]]
-
 
 @dataclass(frozen=True)
 class Context:
-    """What all runs of one fit share."""
+    """What the runs of one fit share."""
 
     loss: Loss
     metrics: Sequence[Metric]
@@ -35,19 +33,21 @@ class Context:
     verbose: int | None
     checkpoint: Checkpoint
     stopwatch: Stopwatch
+    deadline: Deadline
 
 
 @dataclass(frozen=True)
 class Run:
+    """Folds advance together and stop on their mean score. The first one's forest is kept."""
+
     name: str
-    data: Dataset
-    n_levels: np.ndarray
+    folds: Sequence[Fold]
     settings: Settings
     n_rounds: int  # In all, with those of `start`.
-    sets: Mapping[str, Dataset] = field(default_factory=dict)
     patience: int = 0
     start: Forest | None = None
     on_round: Callable[[int, Scores], bool] | None = None  # Returns True to stop.
+    is_pilot: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,50 +55,58 @@ class Outcome:
     forest: Forest  # With early stopping, up to the best round.
     history: History
     scores: dict[str, float]  # Of that forest, on the last set.
-    was_stopped: bool
+    loss: float  # The best deciding score, negated if higher is better.
+    seconds_per_round: float
+    was_cut: bool  # By the deadline.
 
 
 def execute(run: Run, context: Context) -> Outcome:
-    progress = context.checkpoint.runs.get(run.name)
-    history = progress.history if progress else {}
-    monitor = Monitor(run.sets, context.metrics, context.loss, history)
+    started, progress = time.perf_counter(), context.checkpoint.begin_run()
+    sets = [fold.sets for fold in run.folds]
+    monitor = Monitor(sets, context.metrics, context.loss, progress.history if progress else {})
     if progress is None or progress.scores is not None:
-        with Team(_count_useful_threads(run.data, context.n_threads)) as team:
+        with Team(_count_useful_threads(run.folds[0].data, context.n_threads)) as team:
             progress = _boost(run, context, monitor, progress, team)
-        context.checkpoint.note(run.name, progress)
-    n_added = monitor.n_best if run.patience else monitor.n_scored
-    forest = progress.forest
+        context.checkpoint.note(progress)
+    forest, n_added = progress.forest, monitor.n_scored
+    pace = (time.perf_counter() - started) / forest.n_rounds
     if run.patience:
+        n_added = monitor.n_best
         forest = first_rounds(forest, n_added + (run.start.n_rounds if run.start else 0))
     context.stopwatch.lap("finishing")
-    return Outcome(forest, monitor.history, monitor.scores_after(n_added), progress.was_stopped)
+    scores, was_cut = monitor.scores_after(n_added), context.deadline.has_passed
+    return Outcome(forest, monitor.history, scores, monitor.best, pace, was_cut)
 
 
 def _boost(
     run: Run, context: Context, monitor: Monitor, resumed: Progress | None, team: Team
 ) -> Progress:
-    tables = [data.table for data in run.sets.values()]
     start = resumed.forest if resumed else run.start
-    booster = Booster(
-        run.data, tables, run.n_levels, context.loss, run.settings, team, context.stopwatch, start
-    )
+    boosters = [
+        Booster(fold, context.loss, run.settings, team, context.stopwatch, start)
+        for fold in run.folds
+    ]
+    first = boosters[0]
     if resumed:
-        booster.scores[:] = resumed.scores
-    total = None if run.patience else run.n_rounds - booster.n_rounds
-    was_stopped = False
-    with progress_bar(run.name.capitalize(), total, context.verbose) as bar:
-        while booster.n_rounds < run.n_rounds and not was_stopped:
-            if 0 < run.patience <= monitor.n_scored - monitor.n_best:
-                break
-            booster.add_round()
-            scores = monitor.record(booster.watched_scores)
+        first.scores[:] = resumed.scores
+    total = None if run.patience else run.n_rounds - first.n_rounds
+    # A pilot's bar shows only if the pilot is long, and then leaves no trace.
+    verbose = None if run.is_pilot and context.verbose else context.verbose
+    with progress_bar(run.name.capitalize(), total, verbose) as bar:
+        while first.n_rounds < run.n_rounds:
+            for booster in boosters:
+                booster.add_round()
+            scores = monitor.record([booster.watched_scores for booster in boosters])
             bar.advance(_describe(scores))
-            was_stopped = run.on_round is not None and run.on_round(booster.n_rounds, scores)
-            if context.checkpoint.is_due and not was_stopped:
-                so_far = Progress(booster.forest(), monitor.history, booster.scores)
-                context.checkpoint.note(run.name, so_far)
+            was_stopped = run.on_round is not None and run.on_round(first.n_rounds, scores)
+            is_stale = 0 < run.patience <= monitor.n_scored - monitor.n_best
+            if was_stopped or is_stale or context.deadline.has_passed:
+                break
+            # Several folds are for small tables, whose runs are too short to need saving halfway.
+            if context.checkpoint.is_due and len(boosters) == 1:
+                context.checkpoint.note(Progress(first.forest(), monitor.history, first.scores))
             context.stopwatch.lap("validation")
-    return Progress(booster.forest(), monitor.history, was_stopped=was_stopped)
+    return Progress(first.forest(), monitor.history)
 
 
 def _count_useful_threads(data: Dataset, n_threads: int) -> int:

@@ -14,9 +14,10 @@ from tabwise.boost.randomness import spread_sample, two_uniforms
 from tabwise.jit import Struct, Team, Worker, kernel
 from tabwise.jit.struct import Bytes, Doubles2, Floats2
 
-_PROBE_ROWS = 8192  # Places a threshold at 10% of the rows to within 0.3% of them.
+# GOSS's probe places a threshold at 10% of the rows to within 0.3% of them. MVS needs only a mean.
+_PROBE_ROWS = {"uniform": 1, "goss": 8192, "mvs": 1024}
+_TINY = 1e-12  # Stands for a sum of zero, when fewer rows have a gradient than are wanted.
 _LEAST_PROBABILITY = 1e-3  # Bounds a row's weight, and gives rows without gradient a chance.
-_MVS_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ class Sampler:
     ) -> None:
         self._rule, self._team = rule, team
         self.kept = np.zeros(gradients.shape[1], np.uint8)
-        self._probe = spread_sample(len(self.kept), _PROBE_ROWS)
+        self._probe = spread_sample(len(self.kept), _PROBE_ROWS[rule.method])
+        wanted = rule.drawn * len(self._probe)
+        self._room = wanted - np.arange(np.ceil(wanted))[::-1]
         self._state = _Sampling(
             gradients=gradients,
             hessians=hessians,
@@ -72,7 +75,7 @@ class Sampler:
 
     def _squares(self, values: np.ndarray) -> np.ndarray:
         """As the kernel sums them, output by output, so that ties are ties for both."""
-        return sum(np.square(row.take(self._probe), dtype=np.float64) for row in values)
+        return np.square(values.take(self._probe, axis=1), dtype=np.float64).sum(axis=0)
 
     def _aim_goss(self) -> None:
         sizes = self._squares(self._state.gradients)
@@ -80,7 +83,7 @@ class Sampler:
         place = len(sizes) - 1 - int(n_top)
         threshold = self._state.threshold = np.partition(sizes, place)[place]
         n_above, n_tied = np.count_nonzero(sizes > threshold), np.count_nonzero(sizes == threshold)
-        self._state.tie_share = (n_top - n_above) / max(n_tied, 1)
+        self._state.tie_share = (n_top - n_above) / (n_tied or 1)
 
     def _aim_mvs(self) -> None:
         state = self._state
@@ -88,17 +91,10 @@ class Sampler:
         # The paper weighs Hessians by a leaf's squared value. This takes a tenth of a row's step.
         state.hessian_weight = 0.01 * gradients.sum() / (hessians.sum() or 1.0)
         sizes = np.sqrt(gradients + state.hessian_weight * hessians)
-        wanted = self._rule.drawn * len(sizes)
-        # Rows that reach probability 1 leave their excess to the others, until none is left.
-        n_sure = slope = 0.0
-        for _ in range(_MVS_STEPS):
-            rest = sizes[sizes * slope < 1].sum()
-            if rest == 0:
-                break
-            slope = (wanted - n_sure) / rest
-            n_sure, before = np.count_nonzero(sizes * slope >= 1), n_sure
-            if n_sure == before:
-                break
+        # The slope at which the probabilities add up to the share: try each count of sure rows.
+        sizes.sort()
+        rest = sizes.cumsum()[-len(self._room) :]
+        slope = (self._room / np.maximum(rest, _TINY * rest[-1])).max() if rest[-1] else 0.0
         state.slope, state.floor = slope, _LEAST_PROBABILITY if slope else self._rule.drawn
 
 

@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from tabwise.base import TabularEstimator
 from tabwise.explanation import Explanation, check_size
+from tabwise.forest.derived import Derived
 from tabwise.forest.forest import Forest
 from tabwise.forest.formats.foreign import check_input
 from tabwise.forest.links import LINKS, apply_link
@@ -40,6 +41,7 @@ class ForestModel(TabularEstimator):
     link_: str
     n_jobs: int | None
     _uses_offset = False
+    _derived = Derived()
 
     def predict_raw(self, X: Any, offset: Any = None) -> np.ndarray:
         """The sum of the trees and ``offset``, before the link. 1-D if there is one output."""
@@ -108,7 +110,7 @@ class ForestModel(TabularEstimator):
 
     def _forest_columns(self, table: Table | SparseTable) -> Table | SparseTable:
         """From the user's encoded columns to those that the forest reads."""
-        return table
+        return self._derived.extend(table)
 
     def _credit_columns(
         self, features: np.ndarray, credit: np.ndarray, axes: tuple[int, ...]
@@ -117,11 +119,16 @@ class ForestModel(TabularEstimator):
 
         Returns the positions of those that may have credit, ascending, and what each has.
         """
-        return features, credit
+        return self._derived.credit(features, credit, axes, self.schema_.n_columns)
 
     def _describe_feature(self, feature: int) -> ColumnSpec:
         """The name and kind of one of the forest's features."""
-        return self.schema_.column(feature)
+        index = feature - self.schema_.n_columns
+        return (
+            self.schema_.column(feature)
+            if index < 0
+            else self._derived.describe(index, self.schema_)
+        )
 
     def _output_names(self) -> list[Any] | None:
         return None
@@ -179,7 +186,9 @@ class ForestModel(TabularEstimator):
     def _get_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = self.forest_.to_arrays()
         state = {"forest": settings, "link": self.link_, "uses_offset": bool(self._uses_offset)}
-        return state | {name: getattr(self, name) for name in _RECORDS}, arrays
+        return state | {
+            name: getattr(self, name) for name in _RECORDS
+        }, arrays | self._derived.to_arrays()
 
     def _set_state(self, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         for name, kind in {"forest": dict, "link": str, "uses_offset": bool, **_RECORDS}.items():
@@ -188,6 +197,7 @@ class ForestModel(TabularEstimator):
         if state["link"] not in LINKS:
             raise ValueError(f"the model's link {state['link']!r} is unknown")
         self.forest_ = Forest.from_arrays(state["forest"], arrays)
+        self._derived = Derived.from_arrays(arrays, self.schema_)
         self.link_, self._uses_offset = state["link"], state["uses_offset"]
         for name in _RECORDS:
             setattr(self, name, state[name])
@@ -196,12 +206,14 @@ class ForestModel(TabularEstimator):
     def _check_columns(self) -> None:
         """Refuse a loaded forest that does not fit the loaded schema."""
         forest = self.forest_
-        if forest.n_features != self.schema_.n_columns:
+        n_levels = np.pad(self.schema_.n_levels, (0, len(self._derived)))
+        if forest.n_features != len(n_levels):
             raise ValueError("the model's trees and schema differ in their number of columns")
-        if (np.isnan(forest.threshold) != self.schema_.is_categorical[forest.feature]).any():
+        if (np.isnan(forest.threshold) != (n_levels[forest.feature] > 0)).any():
             raise ValueError("the model's trees and schema differ on which columns are categories")
-        n_levels = np.repeat(self.schema_.n_levels[forest.feature], np.diff(forest.level_start))
-        if (forest.levels >= n_levels).any():
+        if (
+            forest.levels >= np.repeat(n_levels[forest.feature], np.diff(forest.level_start))
+        ).any():
             raise ValueError("the model's trees ask for categories that its schema lacks")
 
 

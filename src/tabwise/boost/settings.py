@@ -21,4 +21,5 @@ class Settings:
     reg_lambda: float
     reg_alpha: float
     max_delta_step: float
+    vector_leaves: bool
     seed: int

@@ -37,7 +37,7 @@ def sort_rows(values: np.ndarray) -> None:
 def _sort(state: _Sorting, worker: Worker) -> None:
     buckets = state.buckets
     for row in range(len(state.bits)):
-        source, target, used_bits = state.bits[row], state.spare, 0
+        source, target, used_bits = state.bits[row], state.spare, np.int64(0)
         for i in range(len(source)):
             bits = _NAN if source[i] & ~_SIGN > _INFINITY else source[i]
             used_bits |= bits

@@ -11,9 +11,9 @@ from typing import Annotated
 import numpy as np
 
 from tabwise.boost.bins import Bins, table_columns
-from tabwise.boost.segments import starts
 from tabwise.boost.bundling import BYTE_CODES, WORTHWHILE_DENSITY, find_bundles
 from tabwise.boost.coding import CodeLists, DenseCoder, code_sparse
+from tabwise.boost.segments import starts
 from tabwise.jit import Struct, Team, Worker, kernel, share
 from tabwise.jit.struct import Bytes2, Ints, Layout, Longs
 from tabwise.table import SparseTable, Table

@@ -1,4 +1,4 @@
-"""A whole fit: hold rows out, stop early, and train again on all rows."""
+"""A whole fit: derive columns, hold rows out, try settings, stop early, and train on all rows."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -7,71 +7,129 @@ from typing import Any
 
 import numpy as np
 
+from tabwise.boost import presets
 from tabwise.boost.dataset import Dataset
-from tabwise.boost.monitor import History, respond
+from tabwise.boost.folds import Fold, hold_out
+from tabwise.boost.level_statistics import MANY_LEVELS
+from tabwise.boost.monitor import History, Scores, respond
+from tabwise.boost.pilots import Pilots, screen_pairs
 from tabwise.boost.resolution import make_settings
-from tabwise.boost.runs import Context, Run, Scores, execute
+from tabwise.boost.runs import Context, Run, execute
+from tabwise.forest.derived import Derived
 from tabwise.forest.forest import Forest
 from tabwise.forest.predict import predict_raw
-from tabwise.table import Schema
-from tabwise.table.holdout import split_holdout
+from tabwise.table import Schema, SparseTable, Table
+
+# Of the time that is left under a limit: for the pilots, then for a run that a refit follows.
+_PILOTS_SHARE, _SEARCH_SHARE = 0.3, 0.42
+_ROUNDS_UNWATCHED = 100
+_LEAST_REFIT = 0.8  # A refit that is cut short of this share of its rounds is no improvement.
+
+
+@dataclass(frozen=True)
+class Model:
+    forest: Forest
+    derived: Derived
 
 
 @dataclass(frozen=True)
 class Trained:
-    forest: Forest
+    model: Model
+    values: dict[str, Any]  # The parameters, with what the pilots chose.
     history: History
     scores: dict[str, float]
-    holdout: tuple[Any, np.ndarray, np.ndarray] | None  # Rows, predictions before a refit, targets.
+    # Held-out rows, their predictions from before any refit, and their targets.
+    holdout: tuple[Table | SparseTable, np.ndarray, np.ndarray] | None
 
 
-def train(
-    data: Dataset,
-    eval_sets: Sequence[Dataset],
-    schema: Schema,
-    values: Mapping[str, Any],
-    context: Context,
-    start: Forest | None,
-    on_round: Callable[[int, Scores], bool] | None,
-) -> Trained:
-    settings = make_settings(values, schema, context.loss)
-    whole = Run("boosting", data, schema.n_levels, settings, values["n_estimators"], start=start)
-    sets = {f"eval_{i}": each for i, each in enumerate(eval_sets)}
-    part = data
-    if not sets and values["validation"] is not None:
-        kept, held = _split(data, values, context)
-        if len(held):
-            part, sets = data.take(kept), {"validation": data.take(held)}
+@dataclass(frozen=True)
+class Training:
+    schema: Schema
+    given: Mapping[str, Any]
+    context: Context
+    start: Model | None  # The model to continue.
+    on_round: Callable[[int, Scores], bool] | None
+
+    def run(
+        self, rows: Dataset, data: Dataset, eval_sets: Sequence[Dataset], values: dict[str, Any]
+    ) -> Trained:
+        """``rows`` are as the user gave them, and ``data`` is their canonical form."""
+        whole = Fold(data, self.schema.n_levels, {f"eval_{i}": d for i, d in enumerate(eval_sets)})
+        folds: Sequence[Fold] = [whole]
+        will_refit = False
+        if not eval_sets and values["validation"] is not None:
+            has_classes = self.context.loss.task in ("binary", "multiclass") and data.y.ndim == 1
+            if split := hold_out(rows, whole, values, has_classes):
+                folds, will_refit = split, values["refit"]
+            else:
+                warnings.warn("There are too few rows or groups to hold any out.", stacklevel=4)
+                values = values | {
+                    "n_estimators": self.given.get("n_estimators", _ROUNDS_UNWATCHED)
+                }
+        held_out = list(folds[0].sets.values())[-1:]
+        folds, pairs, values = self._settle([self._summarise(f, values) for f in folds], values)
+
+        context = self.context
+        if will_refit:
+            context = replace(context, deadline=context.deadline.share(_SEARCH_SHARE))
+        patience = values["early_stopping_rounds"] if held_out else 0
+        run = self._plan("boosting", folds, values, values["n_estimators"])
+        outcome = execute(replace(run, patience=patience, on_round=self.on_round), context)
+        model = Model(outcome.forest, folds[0].derived)
+        holdout = self._predict_holdout(model, held_out[0]) if held_out else None
+        if will_refit:
+            del folds, run
+            whole = self._summarise(whole, values).with_columns(pairs)
+            model = self._refit(whole, values, outcome.forest.n_rounds) or model
+        return Trained(model, values, outcome.history, outcome.scores, holdout)
+
+    def _summarise(self, fold: Fold, values: Mapping[str, Any]) -> Fold:
+        """Put statistics in the place of the columns with many levels."""
+        known = self.start.derived.of_levels if self.start else None
+        if known is None:
+            columns = np.flatnonzero((fold.n_levels > MANY_LEVELS) & values["category_statistics"])
         else:
-            warnings.warn("There are too few rows or groups to hold any out.", stacklevel=4)
-            whole = replace(whole, n_rounds=min(whole.n_rounds, 100))
-    patience = values["early_stopping_rounds"] if sets else 0
-    outcome = execute(
-        replace(whole, data=part, sets=sets, patience=patience, on_round=on_round), context
-    )
-    forest, holdout = outcome.forest, None
-    if sets and context.loss.task == "regression":
-        held_out = list(sets.values())[-1]
-        raw = predict_raw(forest, held_out.table, context.n_threads)
-        holdout = held_out.table, respond(context.loss, raw, held_out), held_out.y
-    if part is not data and values["refit"]:
-        del part, sets
-        forest = execute(replace(whole, name="refitting", n_rounds=forest.n_rounds), context).forest
-    return Trained(forest, outcome.history, outcome.scores, holdout)
+            columns = np.unique(known.recipes["a"])
+        return fold.with_level_statistics(columns, self.context.loss, values["random_state"], known)
 
+    def _settle(
+        self, folds: list[Fold], values: dict[str, Any]
+    ) -> tuple[Sequence[Fold], Derived, dict[str, Any]]:
+        """Choose the pairs of columns, and whichever parameters are left to pilots."""
+        context = replace(self.context, deadline=self.context.deadline.share(_PILOTS_SHARE))
+        pairs = Derived()
+        if self.start is not None:
+            pairs = self.start.derived.of_numbers
+        elif values["column_pairs"]:
+            pairs = screen_pairs(folds[0], self.schema, values, context)
+        if self.start is not None or not (values["pilot_runs"] and folds[0].sets):
+            return [fold.with_columns(pairs) for fold in folds], pairs, values
 
-def _split(data: Dataset, values: Mapping[str, Any], context: Context) -> tuple[np.ndarray, ...]:
-    has_classes = context.loss.task in ("binary", "multiclass") and data.y.ndim == 1
-    kept, held = split_holdout(
-        data.n_rows,
-        values["validation"],
-        strata=data.y if has_classes else None,
-        groups=data.queries if data.groups is None else data.groups,
-        seed=values["random_state"],
-    )
-    if data.queries is not None and np.isin(data.queries[held], data.queries[kept]).any():
-        raise ValueError(
-            "validation puts rows of one query on both sides. Give a share, or a splitter that "
-            "keeps groups together."
-        )
-    return kept, held
+        pilots = Pilots(folds, self.schema, values, self.given, context)
+        if "column_pairs" in self.given:
+            pilots.folds = [fold.with_columns(pairs) for fold in folds]
+        elif not len(pairs) or context.deadline.has_passed or not pilots.keeps_columns(pairs):
+            pairs, pilots.values = Derived(), values | {"column_pairs": 0}
+        pilots.choose_shape()
+        pilots.choose_rate(self.context.deadline.share(_SEARCH_SHARE))
+        patience = presets.patience(pilots.values["learning_rate"])
+        chosen = {"early_stopping_rounds": self.given.get("early_stopping_rounds", patience)}
+        return pilots.folds, pairs, pilots.values | chosen
+
+    def _plan(
+        self, name: str, folds: Sequence[Fold], values: Mapping[str, Any], n_rounds: int
+    ) -> Run:
+        settings = make_settings(values, self.schema, self.context.loss, folds[0].derived)
+        return Run(name, folds, settings, n_rounds, start=self.start.forest if self.start else None)
+
+    def _refit(self, whole: Fold, values: Mapping[str, Any], n_rounds: int) -> Model | None:
+        forest = execute(self._plan("refitting", [whole], values, n_rounds), self.context).forest
+        return Model(forest, whole.derived) if forest.n_rounds >= _LEAST_REFIT * n_rounds else None
+
+    def _predict_holdout(
+        self, model: Model, data: Dataset
+    ) -> tuple[Table | SparseTable, np.ndarray, np.ndarray] | None:
+        if self.context.loss.task != "regression":
+            return None
+        raw = predict_raw(model.forest, model.derived.extend(data.table), self.context.n_threads)
+        return data.table, respond(self.context.loss, raw, data), data.y

@@ -16,6 +16,10 @@ from tabwise.jit.lowering import I32, I64, POINTER, element_address, load_number
 
 _NAP_MICROSECONDS = 100
 _WINDOWS = sys.platform == "win32"
+# The number of Linux's futex call. Without it, sleepers nap and look again.
+_FUTEX = {"x86_64": 202, "aarch64": 98}.get(platform.machine()) if sys.platform == "linux" else None
+_FUTEX_WAIT, _FUTEX_WAKE, _CLOCK_MONOTONIC = 128, 129, 1  # The first two in their private forms.
+_TIMESPEC = ir.LiteralStructType([I64, I64])  # Seconds and nanoseconds.
 
 
 def _operation(declaration: Callable[..., Any], result: Any = types.none) -> Callable[..., Any]:
@@ -135,12 +139,41 @@ def _yield_thread(context: Any, builder: Any, kinds: Any) -> None:
     _call_external(builder, "SwitchToThread" if _WINDOWS else "sched_yield", I32)
 
 
-@_operation(ops.nap)
-def _nap(context: Any, builder: Any, kinds: Any) -> None:
-    if _WINDOWS:
+def _futex(builder: Any, address: Any, operation: int, value: Any) -> None:
+    """It watches 32 bits, which on both machines are the low half of the int64 at ``address``."""
+    timeout = cgutils.alloca_once_value(builder, _TIMESPEC([0, 1_000_000]))
+    arguments = I64(_FUTEX), address, I64(operation), value, timeout
+    _call_external(builder, "syscall", I64, *arguments)
+
+
+@_operation(ops.sleep_while)
+def _sleep_while(
+    context: Any, builder: Any, kinds: Any, array: Any, index: Any, value: Any
+) -> None:
+    if _FUTEX:
+        address = element_address(context, builder, kinds[0], array, [index])
+        _futex(builder, address, _FUTEX_WAIT, value)
+    elif _WINDOWS:
         _call_external(builder, "Sleep", ir.VoidType(), I32(1))
     else:
         _call_external(builder, "usleep", I32, I32(_NAP_MICROSECONDS))
+
+
+@_operation(ops.wake)
+def _wake(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> None:
+    if _FUTEX:
+        address = element_address(context, builder, kinds[0], array, [index])
+        _futex(builder, address, _FUTEX_WAKE, I64(2**31 - 1))
+
+
+@_operation(ops.microseconds, types.int64)
+def _microseconds(context: Any, builder: Any, kinds: Any) -> Any:
+    if not _FUTEX:
+        return I64(0)
+    slot = cgutils.alloca_once(builder, _TIMESPEC)
+    _call_external(builder, "clock_gettime", I32, I32(_CLOCK_MONOTONIC), slot)
+    seconds, nanoseconds = (builder.extract_value(builder.load(slot), i) for i in range(2))
+    return builder.add(builder.mul(seconds, I64(10**6)), builder.udiv(nanoseconds, I64(1000)))
 
 
 class _LanesType(types.Type):

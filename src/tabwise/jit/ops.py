@@ -80,6 +80,16 @@ def yield_thread() -> None:
     _kernels_only()
 
 
-def nap() -> None:
-    """Sleep for about the shortest time that the system offers."""
+def sleep_while(array: np.ndarray, index: int, value: int) -> None:
+    """Sleep if a shared int64 has this value: until `wake`, or for a millisecond at most."""
+    _kernels_only()
+
+
+def wake(array: np.ndarray, index: int) -> None:
+    """Rouse the threads that sleep on a shared int64."""
+    _kernels_only()
+
+
+def microseconds() -> int:
+    """A steady clock. It stands at zero on systems where `wake` does nothing."""
     _kernels_only()

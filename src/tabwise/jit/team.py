@@ -19,12 +19,16 @@ from tabwise.jit.struct import Struct, aligned_zeros
 from tabwise.jit.worker import Worker
 
 # Positions in `Worker.signals`, a cache line apart so that waiting does not slow arriving.
-_ARRIVED, _GENERATION, _CLOSED, _N_SIGNALS = 0, 8, 16, 24
+_ARRIVED, _GENERATION, _CLOSED, _SLEEPERS, _CROWDED_UNTIL, _N_SIGNALS = 0, 8, 16, 17, 18, 24
 
 # A waiting thread spins for some microseconds, which covers most barriers. Then it yields, in
 # case the thread that it waits for needs its core. After some milliseconds it sleeps.
 _SPINS = 300
 _YIELDS = 20_000
+# On a busy machine, a yield hands another process a whole time slice, which is a thousand times
+# the work between two barriers. After a yield that slow, threads sleep instead for a while: the
+# scheduler lets a thread that wakes go first. Both are in microseconds.
+_SLOW_YIELD, _CROWDED_SPELL = 1_000, 50_000
 
 
 @helper
@@ -36,6 +40,8 @@ def sync(worker: Worker) -> None:
     generation = ops.atomic_load(signals, _GENERATION)
     if ops.atomic_add(signals, _ARRIVED, 1) == (generation + 1) * worker.count - 1:
         ops.atomic_add(signals, _GENERATION, 1)
+        if ops.atomic_load(signals, _SLEEPERS):
+            ops.wake(signals, _GENERATION)
         return
     attempts = 0
     while ops.atomic_load(signals, _GENERATION) == generation:
@@ -44,10 +50,21 @@ def sync(worker: Worker) -> None:
             ops.pause()
         elif ops.atomic_load(signals, _CLOSED):
             raise KernelError()
-        elif attempts < _YIELDS:
-            ops.yield_thread()
         else:
-            ops.nap()
+            _give_way(signals, generation, attempts < _YIELDS)
+
+
+@helper
+def _give_way(signals: np.ndarray, generation: int, may_yield: bool) -> None:
+    now = ops.microseconds()
+    if may_yield and now >= ops.atomic_load(signals, _CROWDED_UNTIL):
+        ops.yield_thread()
+        if ops.microseconds() > now + _SLOW_YIELD:
+            signals[_CROWDED_UNTIL] = now + _CROWDED_SPELL
+    else:
+        ops.atomic_add(signals, _SLEEPERS, 1)
+        ops.sleep_while(signals, _GENERATION, generation)
+        ops.atomic_add(signals, _SLEEPERS, -1)
 
 
 @helper

@@ -86,7 +86,8 @@ def encode_scalar(spec: ColumnSpec, value: Any) -> float | None:
     if spec.kind != "category":
         return _encode_value(spec, plain(value))
     is_plain = type(value) is int or (type(value) is float and value == value)
-    code = spec.index.code(value if is_plain else plain(value))
+    level: Any = value if is_plain else plain(value)
+    code = spec.index.code(level)
     may_be_code = isinstance(spec.levels[0], str) and not isinstance(value, str)
     is_doubtful = code == AMBIGUOUS or (code == UNSEEN and may_be_code)
     return None if is_doubtful else code

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tabwise.forest.derived import CYCLE, LEVEL_EFFECT, PRODUCT, SUM, Derived
 from tabwise.forest.forest import Forest
 from tabwise.forest.nodes import number_globally
 from tabwise.forest.rows import ZERO_BAND
@@ -19,8 +20,33 @@ from tabwise.table import MISSING
 _NO_CODE = -3  # For a split that sends nothing left.
 
 
+def add_features(graph: Graph, forest: Forest, derived: Derived) -> str:
+    """The forest's used features, derived ones included (or any one column, if it uses none)."""
+    used, n_columns = forest.prepared(used_features).tolist(), forest.n_features - len(derived)
+    own = [j for j in used or [0] if j < n_columns]
+    parts = [graph.columns(own)] if own else []
+    parts += [_derive(graph, *derived.steps[j - n_columns]) for j in used if j >= n_columns]
+    return graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
+
+
+def _derive(graph: Graph, kind: int, first: int, second: int, extra: Any) -> str:
+    """`Derived.compute` for one column, with the same operations so that it rounds the same."""
+    a, extra = graph.columns([first]), np.asarray(extra)
+    if kind >= LEVEL_EFFECT:
+        return graph.add("Gather", extra, graph.cast(a, np.int64))
+    if kind == CYCLE:
+        whole_periods = graph.add("Floor", graph.add("Div", a, extra))
+        return graph.add("Sub", a, graph.add("Mul", whole_periods, extra))
+    b, zero = graph.columns([second]), np.float64(0)
+    if kind == SUM:
+        return graph.add("Add", a, graph.add("Mul", b, extra))
+    if kind == PRODUCT:
+        return graph.add("Mul", a, b)
+    return graph.add("Div", a, graph.add("Where", graph.add("Equal", b, zero), zero, b))
+
+
 def add_forest(graph: Graph, forest: Forest, columns: str) -> str:
-    """The raw scores, given the forest's used columns (or any one column, if it uses none)."""
+    """The raw scores, given the result of `add_features`."""
     used = forest.prepared(used_features)
     if len(forest.zero_is_missing) and len(used):
         band = np.where(np.isin(used, forest.zero_is_missing), ZERO_BAND, -1.0)

@@ -1,0 +1,37 @@
+"""Where a fit's time goes, and when it must end."""
+
+import math
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+
+class Stopwatch:
+    """Adds up the seconds of each phase."""
+
+    def __init__(self) -> None:
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.started = self._last = time.perf_counter()
+
+    def lap(self, phase: str) -> None:
+        """Count the time since the last lap towards ``phase``."""
+        now = time.perf_counter()
+        self.seconds[phase] += now - self._last
+        self._last = now
+
+
+@dataclass(frozen=True)
+class Deadline:
+    moment: float = math.inf  # On the clock of `time.perf_counter`.
+
+    @property
+    def seconds_left(self) -> float:
+        return self.moment - time.perf_counter()
+
+    @property
+    def has_passed(self) -> bool:
+        return self.seconds_left <= 0
+
+    def share(self, fraction: float) -> "Deadline":
+        """The deadline that leaves the rest of the remaining time for other work."""
+        return Deadline(time.perf_counter() + fraction * self.seconds_left)

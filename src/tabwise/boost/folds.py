@@ -1,0 +1,89 @@
+"""Training rows with the sets that score them, and both with derived columns appended."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tabwise.boost.dataset import Dataset
+from tabwise.boost.level_statistics import learn_level_statistics
+from tabwise.boost.losses import Loss
+from tabwise.boost.randomness import stream_key
+from tabwise.forest.derived import Derived, append_columns
+from tabwise.table import Table
+from tabwise.table.holdout import split_holdout
+
+
+@dataclass(frozen=True)
+class Fold:
+    data: Dataset
+    n_levels: np.ndarray  # Of the user's columns; 0 for numbers.
+    sets: Mapping[str, Dataset] = field(default_factory=dict)
+    derived: Derived = field(default_factory=Derived)  # What all these tables have appended.
+
+    @property
+    def all_levels(self) -> np.ndarray:
+        return np.r_[self.n_levels, np.zeros(len(self.derived), np.int64)]
+
+    def with_columns(self, derived: Derived, own: np.ndarray | None = None) -> "Fold":
+        """Append columns. ``own`` holds the training rows' values, if they are not the usual."""
+        if not len(derived):
+            return self
+        own = derived.compute(self.data.table) if own is None else own
+        return Fold(
+            replace(self.data, table=append_columns(self.data.table, own)),
+            self.n_levels,
+            {name: replace(d, table=derived.extend(d.table)) for name, d in self.sets.items()},
+            self.derived + derived,
+        )
+
+    def with_level_statistics(
+        self, columns: np.ndarray, loss: Loss, seed: int, known: Derived | None = None
+    ) -> "Fold":
+        """Append the statistics of these columns, and hide the columns themselves from training.
+
+        ``known`` are those that earlier trees read, and stay. If these rows would give others,
+        then they are new rows, and need no protection from their own targets.
+        """
+        if len(columns) == 0:
+            return self
+        learned, own = learn_level_statistics(self.data, columns, self.n_levels, loss, seed)
+        is_own = known is None or all(map(np.array_equal, known.lookups, learned.lookups))
+        fold = self.with_columns(known or learned, own if is_own else None)
+        assert isinstance(fold.data.table, Table)
+        visible = list(fold.data.table.columns)
+        for j in columns:
+            visible[j] = np.broadcast_to(np.int32(0), fold.data.n_rows)
+        return replace(fold, data=replace(fold.data, table=Table(visible)))
+
+
+def hold_out(
+    given: Dataset, whole: Fold, values: Mapping[str, Any], has_classes: bool
+) -> list[Fold]:
+    """A fold for each repeat of ``validation``, or none if no row can be spared.
+
+    A splitter sees the rows as the user gave them, since it may go by their positions.
+    """
+    validation, seed, folds = values["validation"], values["random_state"], []
+    data = whole.data if isinstance(validation, float) else given
+    for repeat in range(values["validation_repeats"]):
+        kept, held = split_holdout(
+            data.n_rows,
+            validation,
+            strata=data.y if has_classes else None,
+            groups=data.queries if data.groups is None else data.groups,
+            seed=stream_key(seed, "holdout", repeat),
+        )
+        if data.queries is not None and np.isin(data.queries[held], data.queries[kept]).any():
+            raise ValueError(
+                "validation puts rows of one query on both sides. Give a share, or a splitter "
+                "that keeps groups together."
+            )
+        if len(held) == 0:
+            return []
+        training, holdout = data.take(kept).canonical(), data.take(held).canonical()
+        if training.n_rows == 0 or holdout.n_rows == 0:
+            raise ValueError("validation leaves one side with only rows of weight zero.")
+        folds.append(Fold(training, whole.n_levels, {"validation": holdout}))
+    return folds

@@ -1,0 +1,153 @@
+"""Columns that a model computes from the user's, and appends before its forest reads them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tabwise.table import ColumnSpec, Schema, SparseTable, Table
+
+# With a and b the source columns and f the factor: a + f * b, a * b, a / b, and the remainder of
+# a / f. The last two look a up in a table that has an entry for each level, then for an unseen
+# level and for a missing value: so the codes -2 and -1 are indices too.
+SUM, PRODUCT, RATIO, CYCLE, LEVEL_EFFECT, LEVEL_COUNT = range(6)
+EXTRA_ENTRIES = 2
+RECIPE = np.dtype([("kind", np.int64), ("a", np.int64), ("b", np.int64), ("factor", np.float64)])
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A recipe for each new column. One that has a single source names it as both a and b."""
+
+    recipes: np.ndarray = field(default_factory=lambda: np.zeros(0, RECIPE))
+    lookups: tuple[np.ndarray, ...] = ()  # For the recipes that need one, in their order.
+
+    def __len__(self) -> int:
+        return len(self.recipes)
+
+    def __add__(self, other: "Derived") -> "Derived":
+        return Derived(np.concatenate([self.recipes, other.recipes]), self.lookups + other.lookups)
+
+    @property
+    def of_levels(self) -> "Derived":
+        return Derived(self.recipes[self.recipes["kind"] >= LEVEL_EFFECT], self.lookups)
+
+    @property
+    def of_numbers(self) -> "Derived":
+        return Derived(self.recipes[self.recipes["kind"] < LEVEL_EFFECT])
+
+    @cached_property
+    def steps(self) -> list[tuple[int, int, int, Any]]:
+        """Each recipe's kind and sources, and its factor or its lookup."""
+        lookups = iter(self.lookups)
+        recipes = self.recipes.tolist()
+        return [(k, a, b, next(lookups) if k >= LEVEL_EFFECT else f) for k, a, b, f in recipes]
+
+    def extend(self, table: Table | SparseTable) -> Table | SparseTable:
+        return append_columns(table, self.compute(table)) if len(self) else table
+
+    def compute(self, table: Table | SparseTable) -> np.ndarray:
+        """The new columns, by (column, row)."""
+        needed = sorted({j for _, a, b, _ in self.steps for j in (a, b)})
+        sources = dict(zip(needed, dense_columns(table, needed), strict=True))
+        result = np.empty((len(self), table.n_rows))
+        with np.errstate(all="ignore"):  # Infinity is a value, and NaN is a missing one.
+            for out, (kind, j, k, extra) in zip(result, self.steps, strict=True):
+                a, b = sources[j], sources[k]
+                if kind == SUM:
+                    np.add(a, b * extra, out=out)
+                elif kind == PRODUCT:
+                    np.multiply(a, b, out=out)
+                elif kind == RATIO:
+                    np.divide(a, np.where(b == 0, 0.0, b), out=out)  # -0.0 would flip the sign.
+                elif kind == CYCLE:
+                    np.subtract(a, np.floor(a / extra) * extra, out=out)
+                else:
+                    out[:] = extra[a.astype(np.intp)]
+        return result
+
+    def sources(self, features: np.ndarray, n_columns: int) -> np.ndarray:
+        """The two user's columns behind each of a forest's features. They may be the same."""
+        result = np.stack([features, features], axis=1).astype(np.intp)
+        is_derived = features >= n_columns
+        recipes = self.recipes[features[is_derived] - n_columns]
+        result[is_derived] = np.stack([recipes["a"], recipes["b"]], axis=1)
+        return result
+
+    def credit(
+        self, features: np.ndarray, credit: np.ndarray, axes: tuple[int, ...], n_columns: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return credit for ``features``, along ``axes``, to their sources in equal halves.
+
+        Gives the user's columns that have any, ascending, and their credit.
+        """
+        if not len(self):
+            return features, credit
+        columns, places = np.unique(self.sources(features, n_columns), return_inverse=True)
+        for axis in axes:
+            given = np.moveaxis(credit, axis, 0)
+            returned = np.zeros((len(columns), *given.shape[1:]))
+            for share, (first, second) in zip(given, places.reshape(-1, 2), strict=True):
+                returned[first] += share / 2
+                returned[second] += share / 2
+            credit = np.moveaxis(returned, 0, axis)
+        return columns, credit
+
+    def describe(self, index: int, schema: Schema) -> ColumnSpec:
+        kind, j, k, factor = self.recipes[index].tolist()
+        a, b = schema.names[j], schema.names[k]
+        names = {
+            SUM: f"{a} {'+' if factor > 0 else '-'} {abs(factor):.3g} * {b}",
+            PRODUCT: f"{a} * {b}",
+            RATIO: f"{a} / {b}",
+            CYCLE: f"{a} mod {factor:.8g} s",
+            LEVEL_EFFECT: f"effect of {a}",
+            LEVEL_COUNT: f"count of {a}",
+        }
+        return ColumnSpec(names[kind])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {name: np.ascontiguousarray(self.recipes[name]) for name in RECIPE.names or ()}
+        arrays["lookups"] = np.concatenate([np.zeros(0), *self.lookups])
+        return {f"derived_{name}": array for name, array in arrays.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], schema: Schema) -> Self:
+        """Undo `to_arrays`. Raise ValueError unless the recipes suit the schema."""
+        recipes = np.zeros(np.size(arrays.get("derived_kind", ())), RECIPE)
+        for name in RECIPE.names or ():
+            array = arrays.get(f"derived_{name}", np.zeros(()))
+            _require(array.dtype == RECIPE[name] and array.shape == recipes.shape)
+            recipes[name] = array
+        kind, sources = recipes["kind"], np.stack([recipes["a"], recipes["b"]])
+        _require(((kind >= SUM) & (kind <= LEVEL_COUNT) & np.isfinite(recipes["factor"])).all())
+        _require(((sources >= 0) & (sources < schema.n_columns)).all())
+        _require((schema.is_categorical[sources] == (kind >= LEVEL_EFFECT)).all())
+        ends = np.cumsum(schema.n_levels[recipes["a"][kind >= LEVEL_EFFECT]] + EXTRA_ENTRIES)
+        values = arrays.get("derived_lookups", np.zeros(()))
+        _require(values.dtype == np.float64 and values.shape == (ends.max(initial=0),))
+        return cls(recipes, tuple(np.split(values, ends)[:-1]))
+
+
+def _require(condition: Any) -> None:
+    if not condition:
+        raise ValueError("the model's derived columns are damaged")
+
+
+def dense_columns(table: Table | SparseTable, positions: list[int]) -> list[np.ndarray]:
+    """Some of a table's columns, as float64."""
+    if isinstance(table, SparseTable):
+        return list(table.matrix[:, positions].astype(np.float64).toarray(order="F").T)
+    return [np.ascontiguousarray(table.columns[j], np.float64) for j in positions]
+
+
+def append_columns(table: Table | SparseTable, columns: np.ndarray) -> Table | SparseTable:
+    """``columns`` is by (column, row). A dense table's own columns are not copied."""
+    if isinstance(table, Table):
+        return Table([*table.columns, *columns])
+    from scipy import sparse
+
+    added = sparse.csc_array(columns.T).asformat(table.matrix.format)
+    return SparseTable(sparse.hstack([table.matrix, added], format=table.matrix.format))
