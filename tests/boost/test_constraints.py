@@ -61,7 +61,10 @@ def test_columns_meet_only_within_their_sets(settings):
     sets = [["a", "b"], ["b", "many"], ["c", "d"]]
     model = regressor(interaction_constraints=sets, n_estimators=40, **settings).fit(X, y)
     sets.append(X.columns.difference(np.ravel(sets)))
-    met = {frozenset(X.columns[list(path)]) for path in paths(model.forest_)}
+    sources = [
+        model._derived.sources(np.array([*path]), X.shape[1]) for path in paths(model.forest_)
+    ]
+    met = {frozenset(X.columns[each.ravel()]) for each in sources}
     assert all(any(names <= set(allowed) for allowed in sets) for names in met)
     assert {frozenset(["a", "b"]), frozenset(["b", "many"])} <= met
 

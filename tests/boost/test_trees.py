@@ -10,6 +10,7 @@ from tabwise.boost.bins import learn_bins
 from tabwise.boost.cuts import CutRule
 from tabwise.boost.fixed_point import FixedPoint
 from tabwise.boost.layout import build_layout
+from tabwise.boost.measure import Measure
 from tabwise.boost.partition import note_leaves
 from tabwise.boost.store import Bundling, build_store
 from tabwise.jit import Team
@@ -184,7 +185,7 @@ def test_histograms_and_partitions_hold_the_exact_sums(X, largest, n_threads):
         tree = grower.Grower(build_layout(store, team), grower.Shape(12), team)
         state, rounding = tree.state, FixedPoint(tree.state, team)
         state.limits.min_rows, state.limits.min_hessian = 300, 1
-        rounding.round(rounding.measure(gradients, hessians), (1.0, 1.0), key=0)
+        rounding.round(Measure(team)(gradients[None], hessians[None]), (1.0, 1.0), key=0)
         tree.grow()
         team.run(note_leaves, state.partition)
 
@@ -219,7 +220,7 @@ def test_rounding_is_unbiased():
     layout = build_layout(build_store(table, bins, Bundling(), team), team)
     state = grower.Grower(layout, grower.Shape(2), team).state
     rounding = FixedPoint(state, team)
-    largest = rounding.measure(np.full(50_000, -0.3, np.float32), np.full(50_000, 0.01, np.float32))
-    rounding.round(largest, (1.0, 1.0), key=123)
+    gradients, hessians = (np.full((1, 50_000), value, np.float32) for value in (-0.3, 0.01))
+    rounding.round(Measure(team)(gradients, hessians), (1.0, 1.0), key=123)
     assert abs(state.totals[0, 1] - 500) < 4 * np.sqrt(500)
     assert abs(state.totals[0, 2] + 15_000) < 4 * np.sqrt(50_000 * 0.21)

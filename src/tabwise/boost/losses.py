@@ -21,6 +21,7 @@ from tabwise.jit import Kernel, Team
 from tabwise.metrics import Metric, get_metric
 
 _RAREST = 1e-15  # The start probability of a class that has no weight.
+_USUAL_WEIGHTS = 0.99  # Weights above this quantile count as it, so a few cannot set the typical.
 _HIGHEST_GRADE = 63  # A gain is 2**grade - 1, and lower grades would vanish beside a larger one.
 
 
@@ -59,8 +60,10 @@ class Loss:
 
     def typical_hessian(self, data: Dataset) -> float:
         """About what one row adds to a leaf's Hessian at the start, in the user's units."""
-        weight = 1.0 if data.weights is None else float(np.median(data.weights))
-        return weight * self._curvature(data)
+        if data.weights is None:
+            return self._curvature(data)
+        cap = np.quantile(data.weights, _USUAL_WEIGHTS, method="lower")
+        return float(np.minimum(data.weights, cap).mean()) * self._curvature(data)
 
     def _curvature(self, data: Dataset) -> float:
         return 1.0

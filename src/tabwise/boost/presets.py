@@ -57,7 +57,7 @@ def _trees(given: Mapping[str, Any], data: Dataset, loss: Loss) -> dict[str, Any
     is_constrained = has_constraints(given)
     has_many_classes = loss.link == "softmax" and loss.name == "log_loss" and loss.n_outputs > 2
     values: dict[str, Any] = {
-        "min_child_samples": int(np.clip(data.n_rows // 50, 1, _LEAF_ROWS)),
+        "min_child_samples": int(np.clip(data.n_rows // 10, 1, _LEAF_ROWS)),
         "min_child_weight": 1e-3 * hessian,
         "reg_lambda": _PRIOR_ROWS * hessian * min(1.0, data.n_rows / _FEWEST_ROWS_FOR_PILOTS),
         "colsample_bytree": 0.7 if data.table.n_columns > 4 else 1.0,

@@ -17,7 +17,9 @@ from tabwise.jit.struct import Bytes, Doubles2, Floats2
 # GOSS's probe places a threshold at 10% of the rows to within 0.3% of them. MVS needs only a mean.
 _PROBE_ROWS = {"uniform": 1, "goss": 8192, "mvs": 1024}
 _TINY = 1e-12  # Stands for a sum of zero, when fewer rows have a gradient than are wanted.
-_LEAST_PROBABILITY = 1e-3  # Bounds a row's weight, and gives rows without gradient a chance.
+# Under MVS a row has at least this fraction of the average chance. That bounds its weight, and
+# keeps enough well-fitted rows in the sample for a split to set them apart.
+_LEAST_CHANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Sampler:
         sizes.sort()
         rest = sizes.cumsum()[-len(self._room) :]
         slope = (self._room / np.maximum(rest, _TINY * rest[-1])).max() if rest[-1] else 0.0
-        state.slope, state.floor = slope, _LEAST_PROBABILITY if slope else self._rule.drawn
+        state.slope, state.floor = slope, self._rule.drawn * (_LEAST_CHANCE if slope else 1)
 
 
 @kernel
