@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from tabwise.neural import networks as networks
     from tabwise.neural.estimators import NeuralClassifier as NeuralClassifier
     from tabwise.neural.estimators import NeuralRegressor as NeuralRegressor
+    from tabwise.study.comparison import compare as compare
+    from tabwise.study.tuning import tune as tune
     from tabwise.table.files import read_table as read_table
 
 __version__ = "0.1.0"
@@ -23,12 +25,22 @@ _HOMES = {
     "BoostRegressor": "tabwise.boost.estimators",
     "NeuralClassifier": "tabwise.neural.estimators",
     "NeuralRegressor": "tabwise.neural.estimators",
+    "compare": "tabwise.study.comparison",
     "load": "tabwise.loading",
     "read_table": "tabwise.table.files",
+    "tune": "tabwise.study.tuning",
 }
 
 # The networks are left out: `from tabwise import *` must work without their extra.
-__all__ = ["BoostClassifier", "BoostRanker", "BoostRegressor", "load", "read_table"]
+__all__ = [
+    "BoostClassifier",
+    "BoostRanker",
+    "BoostRegressor",
+    "compare",
+    "load",
+    "read_table",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,18 @@ from typing import Annotated
 import typer
 
 import tabwise
-from tabwise.cli import demo, evaluate, explain, export, fit, predict, terminal, warmup
+from tabwise.cli import (
+    compare,
+    demo,
+    evaluate,
+    explain,
+    export,
+    fit,
+    predict,
+    terminal,
+    tune,
+    warmup,
+)
 
 _COMMANDS = (
     demo.demo,
@@ -23,6 +34,8 @@ _COMMANDS = (
     evaluate.evaluate,
     explain.explain,
     export.export,
+    tune.tune,
+    compare.compare,
     warmup.warmup,
 )
 

@@ -9,6 +9,7 @@ import polars as pl
 from tabwise.cli.examples import Column
 from tabwise.cli.training_data import TrainingData
 from tabwise.table.files.options import listed, quoted
+from tabwise.table.limits import MOST_NUMBERED_CLASSES, ROWS_PER_CLASS
 
 # The names that --task takes, and the estimators' name for each.
 TASKS = {
@@ -18,9 +19,6 @@ TASKS = {
     "regression": "regression",
     "ranking": "ranking",
 }
-# Whole numbers are taken for classes if there are this few, and each comes up again and again.
-_MOST_NUMBERED_CLASSES = 20
-_ROWS_PER_CLASS = 4
 _REGRESSION_OBJECTIVES = (
     "squared_error",
     "mae",
@@ -73,7 +71,7 @@ def _classification(target: Column, given: str | None) -> Task:
     classes = values.unique().sort()
     if given == "binary" and len(classes) > 2:
         raise ValueError(f"--task binary needs two classes, and there are: {listed(classes)}.")
-    if not given and len(classes) > max(_MOST_NUMBERED_CLASSES, len(values) / 2):
+    if not given and len(classes) > max(MOST_NUMBERED_CLASSES, len(values) / 2):
         raise ValueError(
             f"the target {quoted(target.name)} is not read as numbers, and nearly every row has "
             f"a value of its own: {listed(classes, 3)}. Use --task regression to see which cell "
@@ -99,7 +97,7 @@ def _infer(targets: list[Column], query: Column | None, parameters: dict[str, An
     if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
         return "classification"
     n_values = values.n_unique()
-    is_few = 2 < n_values <= min(_MOST_NUMBERED_CLASSES, len(values) / _ROWS_PER_CLASS)
+    is_few = 2 < n_values <= min(MOST_NUMBERED_CLASSES, len(values) / ROWS_PER_CLASS)
     return "classification" if _are_whole(values) and (n_values == 2 or is_few) else "regression"
 
 

@@ -7,7 +7,6 @@ printable is spelled out before it reaches a terminal.
 import functools
 import os
 import sys
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,14 +14,11 @@ from typing import Any, TextIO
 
 import typer
 
+from tabwise.text import aligned, printable
+
 # What bad input raises, in the library and beneath it. Anything else is a fault of ours.
 _EXPECTED = (ValueError, TypeError, ImportError, RuntimeError, FloatingPointError)
 _INTERRUPTED = 130
-_WIDEST_CELL = 32
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -33,6 +29,11 @@ def _write(stream: TextIO, text: str) -> None:
 
 def say(text: str = "") -> None:
     _write(sys.stdout, text)
+
+
+def say_lines(text: str) -> None:
+    for line in text.split("\n"):
+        say(line)
 
 
 def remark(text: str) -> None:
@@ -49,18 +50,9 @@ def _one_line(text: str) -> str:
     return " ".join(line.strip() for line in text.split("\n"))
 
 
-def _width(text: str) -> int:
-    is_wide = (unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + sum(is_wide) - sum(1 for c in text if unicodedata.combining(c))
-
-
 def table(rows: Iterable[Sequence[str]]) -> None:
-    """Print indented columns. A very long cell pushes on its own row, and not on the others."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(_WIDEST_CELL, max(map(_width, column))) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (w - _width(cell)) for cell, w in zip(row, widths, strict=True))
-        say(("  " + "  ".join(padded)).rstrip())
+    for line in aligned(rows):
+        say(line)
 
 
 def score(value: float) -> str:

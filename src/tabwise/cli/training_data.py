@@ -19,6 +19,7 @@ _EXTRA_KINDS = {
     "query": "label",
     "group_by": "label",
     "time": "auto",
+    "split": "label",
 }
 # A column's mean magnitude is needed only roughly.
 _SIZE_SAMPLE = 10_000
@@ -33,6 +34,7 @@ class Roles:
     group_by: str | None
     time: str | None
     drop: list[str]
+    split: str | None = None
 
 
 @dataclass(frozen=True)

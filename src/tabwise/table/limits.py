@@ -8,3 +8,5 @@ MAX_ROWS = 2**31 - 1
 MAX_LEVELS = 10_000_000
 # A model holds a score per row and class, so a target with more is almost surely a number or an id.
 MAX_CLASSES = 10_000
+# Whole numbers are taken for classes if there are this few, and each comes up again and again.
+MOST_NUMBERED_CLASSES, ROWS_PER_CLASS = 20, 4

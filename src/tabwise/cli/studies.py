@@ -1,0 +1,70 @@
+"""From a file and flags to the arguments of `tabwise.tune` and `tabwise.compare`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from typing import Any
+
+from tabwise.cli import models, summary, terminal
+from tabwise.cli.recipe import Recipe
+from tabwise.cli.tasks import TASKS, choose_task
+from tabwise.cli.training_data import Roles, read_training_data
+from tabwise.study.splits import PART_WORDS
+from tabwise.table.files.options import ReadOptions, quoted
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    reading: ReadOptions
+    types: dict[str, str]
+    task: str | None
+    skip_unlabelled: bool
+    no_stratify: bool
+
+    def read(
+        self, data: str, roles: Roles, parameters: dict[str, Any]
+    ) -> tuple[dict[str, Any], Recipe]:
+        """One table's arguments. How it was read goes to standard error, beside the progress."""
+        if self.task is not None and TASKS.get(self.task) in (None, "ranking"):
+            raise ValueError(f"--task is {quoted(self.task)}; use classification or regression.")
+        chosen = {"--group-by": roles.group_by, "--no-stratify": self.no_stratify}
+        chosen |= {"--time": roles.time, "--split": self.no_stratify and roles.split}
+        if len(given := [flag for flag, value in chosen.items() if value]) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} each choose the split. Use one of them.")
+        examples = read_training_data(
+            data, self.reading, roles, self.types, self.task, self.skip_unlabelled
+        )
+        task, rows = choose_task(examples, self.task, parameters), examples.rows
+        if task.name == "ranking":
+            raise ValueError("this table has queries. Use --task classification or regression.")
+        with redirect_stdout(sys.stderr):
+            summary.show_table(data, examples, task)
+        columns = {role: column.values for role, column in rows.extras.items()}
+        if (split := rows.extras.get("split")) is not None:
+            words = list(PART_WORDS)
+            is_known = split.values.cast(str).str.strip_chars().str.to_lowercase().is_in(words)
+            rows.require(split, is_known, "has {}", "--split takes train, validation or test.")
+        arguments = {
+            "X": rows.X,
+            "y": task.y,
+            "task": task.name,
+            "sample_weight": rows.numbers("weight"),
+            "groups": models.ids(columns["group_by"]) if roles.group_by else None,
+            "time": columns.get("time"),
+            "split": "random" if self.no_stratify else columns.get("split"),
+        }
+        return arguments, examples.recipe
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """A Dask client, or None without an address."""
+    with terminal.compile_notice():
+        if scheduler is None:
+            yield None
+            return
+        from tabwise.extras import require
+
+        with require("distributed", "dask").Client(scheduler) as client:
+            yield client

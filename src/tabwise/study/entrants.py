@@ -1,0 +1,175 @@
+"""The models that a user names, before they meet a table."""
+
+import inspect
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+from sklearn.base import clone
+
+import tabwise
+from tabwise.portable import to_portable
+from tabwise.study.learners import Learner, OwnLearner
+from tabwise.study.peers import PEERS
+from tabwise.study.problem import Problem, Source
+from tabwise.study.spaces import SPACES
+from tabwise.table.values import quote
+
+# These say how a fit is run, and not what it learns.
+_OPERATIONAL = frozenset(["n_jobs", "thread_count", "verbose", "device"])
+_NEED_NO_PROBABILITIES = ("accuracy", "error", "balanced_accuracy")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    model: Any  # The name of a family, or an estimator.
+    params: dict[str, Any]
+
+    @property
+    def task(self) -> str | None:
+        """The one task that it serves, if it is an estimator that says so."""
+        if isinstance(self.model, str):
+            return None
+        has_tags = hasattr(self.model, "__sklearn_tags__")
+        kind = self.model.__sklearn_tags__().estimator_type if has_tags else None
+        kind = kind or getattr(self.model, "_estimator_type", None)
+        return {"classifier": "classification", "regressor": "regression"}.get(str(kind))
+
+    @property
+    def identity(self) -> Any:
+        """As JSON. It leaves defaults out, since a later release may have more parameters."""
+        return [_describe(self.model), _describe_parameters(self.params)]
+
+    def bind(self, problem: Problem) -> Learner:
+        has_classes = problem.labels is not None
+        if isinstance(self.model, str) and self.model in PEERS:
+            return PEERS[self.model].build(self.name, self.model, self.params, has_classes)
+        estimator, fixed = self._estimator(has_classes), dict(self.params)
+        if not isinstance(self.model, str):
+            fixed = _changed_parameters(self.model, nested=True) | fixed
+        estimator.set_params(**self.params)
+        family = _family_of(estimator)
+        learner = (OwnLearner if family else Learner)(self.name, estimator, fixed, family)
+        learner.check(problem)
+        return learner
+
+    def _estimator(self, has_classes: bool) -> Any:
+        if not isinstance(self.model, str):
+            return clone(self.model)
+        suffix = "Classifier" if has_classes else "Regressor"
+        if self.model == "boost":
+            return getattr(tabwise, f"Boost{suffix}")()
+        return getattr(tabwise, f"Neural{suffix}")(network=self.model)
+
+
+def read_entrants(models: Any) -> list[Entrant]:
+    """From one model, a list of them, or a dict from a name of the user's to a model."""
+    if isinstance(models, Mapping):
+        entrants = [replace(read_entrant(model), name=str(name)) for name, model in models.items()]
+    else:
+        is_list = isinstance(models, list | tuple) and not _has_parameters(models)
+        entrants = [read_entrant(model) for model in (models if is_list else [models])]
+    if not entrants:
+        raise ValueError("models is empty.")
+    name, count = Counter(entrant.name for entrant in entrants).most_common(1)[0]
+    if count > 1:
+        raise ValueError(
+            f"{count} of the models are called {quote(name)}. Give each a name of its own, as in "
+            "{'small': ..., 'large': ...}."
+        )
+    return entrants
+
+
+def _has_parameters(model: Any) -> bool:
+    return isinstance(model, list | tuple) and len(model) == 2 and isinstance(model[1], Mapping)
+
+
+def read_entrant(model: Any) -> Entrant:
+    model, params = (model[0], dict(model[1])) if _has_parameters(model) else (model, {})
+    if isinstance(model, str):
+        if model not in SPACES:
+            close = get_close_matches(model.lower(), SPACES, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Use one of {', '.join(SPACES)}."
+            raise ValueError(f"There is no model named {quote(model)}. {hint}")
+        return Entrant(model, model, params)
+    if isinstance(model, type) or not all(hasattr(model, m) for m in ("get_params", "predict")):
+        raise TypeError(
+            "A model must be a name, a scikit-learn estimator, or a pair of either and a dict of "
+            f"parameters, not {quote(model)}."
+        )
+    if "qid" in inspect.signature(model.fit).parameters:
+        raise ValueError("Tuning and comparison take classifiers and regressors, and no ranker.")
+    final = model.steps[-1][1] if hasattr(model, "steps") else model
+    return Entrant(_family_of(model) or type(final).__name__, model, params)
+
+
+def with_task(source: Source, entrants: Sequence[Entrant]) -> Source:
+    """An estimator settles the task, where the user has not."""
+    task = source.task
+    for entrant in entrants:
+        task = task or entrant.task
+        if entrant.task not in (None, task) and task in ("classification", "regression"):
+            raise ValueError(f"{entrant.name!r} is for {entrant.task}, but the task is {task}.")
+    return replace(source, task=task)
+
+
+def with_metric(problem: Problem, learners: Sequence[Learner]) -> Problem:
+    """Choose a metric on which all can be scored, or refuse the user's."""
+    lacking = [each.name for each in learners if not each.has_probabilities]
+    if problem.labels is None or not lacking:
+        return problem
+    if problem.given_metric is None:
+        return replace(problem, given_metric="accuracy")
+    if not callable(problem.given_metric) and needs_probabilities(problem.metric.name):
+        raise ValueError(
+            f"{lacking[0]!r} gives no probabilities, which {problem.metric.name} needs. Use "
+            "metric='accuracy', or wrap it in scikit-learn's CalibratedClassifierCV."
+        )
+    return problem
+
+
+def needs_probabilities(metric: str) -> bool:
+    return metric not in _NEED_NO_PROBABILITIES
+
+
+def _family_of(estimator: Any) -> str | None:
+    ancestors = {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(estimator).mro()}
+    if ("tabwise", "NeuralEstimator") in ancestors:
+        return getattr(estimator.network, "name", estimator.network)
+    return "boost" if ("tabwise", "BoostParameters") in ancestors else None
+
+
+def _changed_parameters(estimator: Any, nested: bool = False) -> dict[str, Any]:
+    declared = inspect.signature(type(estimator).__init__).parameters
+    changed = {}
+    for name, value in estimator.get_params(deep=False).items():
+        default = declared[name].default if name in declared else None
+        if repr(value) != repr(default):
+            changed[name] = value
+        if nested and _is_configurable(value):
+            changed |= {f"{name}__{k}": v for k, v in _changed_parameters(value, True).items()}
+    return changed
+
+
+def _is_configurable(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def _describe_parameters(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _describe(params[name]) for name in sorted(params.keys() - _OPERATIONAL)}
+
+
+def _describe(value: Any) -> Any:
+    if _is_configurable(value):
+        return {type(value).__name__: _describe_parameters(_changed_parameters(value))}
+    if isinstance(value, list | tuple):
+        return [_describe(item) for item in value]
+    return to_portable(value)
+
+
+def describe_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters as JSON data, to show them and to tell them from others."""
+    return {name: _describe(value) for name, value in params.items()}
