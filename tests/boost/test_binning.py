@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from tabwise.boost import slabs
 from tabwise.boost.bins import learn_bins
 from tabwise.boost.cuts import CutRule
 from tabwise.boost.layout import build_layout
@@ -130,3 +131,18 @@ def test_one_hot_columns_share_a_byte_unless_one_row_conflicts():
     X[99_999] = np.arange(20) < 2
     assert n_byte_columns(X, 0.0) == (2, 0)
     assert n_byte_columns(X, 1e-5) == (1, 1)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_slabs_add_up_to_the_matrix_by_column(form, n_threads, monkeypatch):
+    monkeypatch.setattr(slabs, "_FEWEST_ENTRIES", 1)
+    rng = np.random.default_rng(0)
+    shares = rng.choice([0, 0.01, 0.1, 0.9], 90) * rng.choice([0, 0.5, 1], (300, 1))
+    X = sparse.csc_array(rng.normal(size=shares.shape) * (rng.random(shares.shape) < shares))
+    found = list(slabs.map_slabs(vars, X.asformat(form), n_threads))
+    assert len(found) > 10
+    for name, whole in (("features", np.arange(90)), ("rows", X.indices), ("values", X.data)):
+        np.testing.assert_array_equal(np.concatenate([slab[name] for slab in found]), whole)
+    counts = np.concatenate([np.diff(slab["start"]) for slab in found])
+    np.testing.assert_array_equal(counts, np.diff(X.indptr))

@@ -13,7 +13,6 @@ Dense and sparse forms of one table get the same bins.
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from tabwise.boost.cuts import CutRule, Cuts, cut_columns
 from tabwise.boost.guide import Guide, make_guide
 from tabwise.boost.randomness import spread_sample
 from tabwise.boost.segments import starts
+from tabwise.boost.slabs import Slab, map_slabs
 from tabwise.boost.sorting import sort_rows
 from tabwise.jit import Struct, Worker, kernel
 from tabwise.jit.columns import Columns, describe_columns, read_value
@@ -62,16 +62,17 @@ def learn_bins(
     sample = spread_sample(table.n_rows, size)
     numeric = np.flatnonzero(n_levels == 0)
     if isinstance(table, SparseTable):
-        matrix = table.matrix.tocsc()
-        tasks = np.array_split(numeric, min(len(numeric), 1 + matrix.nnz // _CELLS_PER_TASK))
-        cut = partial(_cut_sparse, matrix, sample, rule)
+        in_sample = np.zeros(table.n_rows, bool)
+        in_sample[sample] = True
+        parts = list(map_slabs(partial(_cut_sparse, in_sample, rule), table.matrix, n_threads))
+        tasks = np.split(numeric, np.cumsum([len(part.n_edges) for part in parts[:-1]], dtype=int))
     else:
         n_tasks = -(-len(numeric) * len(sample) // _CELLS_PER_TASK)
         n_tasks = min(len(numeric), -(-n_tasks // n_threads) * n_threads)
         tasks = np.array_split(numeric, n_tasks) if n_tasks else []
         cut = partial(_cut_dense, table_columns(table), table.n_rows, sample, rule)
-    with ThreadPoolExecutor(n_threads) as pool:  # Sorting and kernels both release the GIL.
-        parts = list(pool.map(cut, tasks) if n_threads > 1 else map(cut, tasks))
+        with ThreadPoolExecutor(n_threads) as pool:  # Sorting and kernels both release the GIL.
+            parts = list(pool.map(cut, tasks) if n_threads > 1 else map(cut, tasks))
     bins = _numeric_bins(len(n_levels), tasks, parts)
     _add_levels(bins, table, n_levels, min(MIN_LEVEL_ROWS, rule.min_leaf))
     return bins
@@ -168,22 +169,17 @@ def _non_zeros(columns: np.ndarray, n_rows: int) -> Iterator[np.ndarray]:
     return (np.sort(np.concatenate(pieces)) for pieces in zip(*found, strict=True))
 
 
-def _cut_sparse(matrix: Any, sample: np.ndarray, rule: CutRule, features: np.ndarray) -> Cuts:
-    n_rows = matrix.shape[0]
-    bounds = matrix.indptr[features[0] : features[-1] + 2].astype(np.int64)
-    entries = slice(bounds[0], bounds[-1])
-    bounds -= bounds[0]
-    values = matrix.data[entries].astype(np.float64)
+def _cut_sparse(in_sample: np.ndarray, rule: CutRule, slab: Slab) -> Cuts:
+    n_rows, n_sampled = len(in_sample), np.count_nonzero(in_sample)
+    values, bounds = slab.values, slab.start
     kept = values != 0
-    represented = np.full(len(features), n_rows)
-    if len(sample) < n_rows:
-        in_sample = np.zeros(n_rows, bool)
-        in_sample[sample] = True
-        sampled = kept & in_sample[matrix.indices[entries]]
-        plentiful = np.diff(starts(sampled)[bounds]) >= _SCARCE
-        kept = np.where(np.repeat(plentiful, np.diff(bounds)), sampled, kept)
-        represented[plentiful] = len(sample)
-    values, bounds = values[kept], starts(kept)[bounds]
+    represented = np.full(len(slab.features), n_rows)
+    if n_sampled < n_rows:
+        sampled = kept & in_sample.take(slab.rows)
+        plentiful = np.diff(np.flatnonzero(sampled).searchsorted(bounds)) >= _SCARCE
+        kept = sampled | kept & np.repeat(~plentiful, np.diff(bounds))
+        represented[plentiful] = n_sampled
+    values, bounds = values[kept], np.flatnonzero(kept).searchsorted(bounds)
     # Most sparse columns hold one repeated value, so only those out of order are visited.
     drops = 1 + np.flatnonzero(~(values[:-1] <= values[1:]))
     owners = np.searchsorted(bounds, drops, side="right") - 1

@@ -46,12 +46,8 @@ class Booster:
         self.n_rounds = self._forest.n_rounds
         stopwatch.lap("reading")
 
-        table = data.table
-        if isinstance(table, SparseTable):
-            table = SparseTable(table.matrix.tocsc())  # Once, for both of the next steps.
-        self._bins = bins = learn_bins(table, n_levels, settings.cut_rule, team.size)
-        store = build_store(table, bins, settings.bundling, team)
-        del table
+        self._bins = bins = learn_bins(data.table, n_levels, settings.cut_rule, team.size)
+        store = build_store(data.table, bins, settings.bundling, team)
         layout = build_layout(store, team)
         stopwatch.lap("binning")
 

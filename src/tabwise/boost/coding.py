@@ -1,6 +1,7 @@
 """Turn a table's values into the codes of `tabwise.boost.bins`."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from tabwise.boost.bins import Bins
 from tabwise.boost.guide import find_bins
 from tabwise.boost.segments import starts
+from tabwise.boost.slabs import Slab, map_slabs
 from tabwise.jit import Struct, Team, Worker, helper, kernel, share
-from tabwise.jit.columns import Columns, describe_columns, read_value
-from tabwise.jit.struct import Bytes, Bytes2, Doubles2, Ints, Ints2, Longs, Longs2
+from tabwise.jit.columns import Columns, read_value
+from tabwise.jit.struct import Bytes, Bytes2, Doubles, Doubles2, Ints, Ints2, Longs, Longs2
 from tabwise.table import MISSING
 
 _BLOCK = 256  # Rows coded at a time: their values, positions and cache lines all stay in L1.
@@ -126,50 +128,54 @@ def _code_values(bins: Bins, feature: int, values: np.ndarray, codes: np.ndarray
 
 
 class _SparseCoding(Struct):
+    """Codes a slab, and moves the entries whose code is not 0 to the front."""
+
     bins: Bins
-    data: Columns
+    features: Longs
     start: Longs
+    rows: Ints
+    values: Doubles
     codes: Ints
-    counts: Longs
+    found: Longs  # Scratch.
+    counts: Longs  # These two are for all features.
     has_missing: Bytes
-    values: Doubles2
-    positions: Longs2
 
 
 def code_sparse(bins: Bins, matrix: Any, team: Team) -> tuple[CodeLists, np.ndarray]:
-    """List every feature of a CSC matrix, and say which have missing values."""
-    state = _SparseCoding(
-        bins=bins,
-        data=describe_columns([matrix.data]),
-        start=matrix.indptr.astype(np.int64),
-        codes=np.zeros(matrix.nnz, np.int32),
-        counts=np.zeros(matrix.shape[1], np.int64),
-        has_missing=np.zeros(matrix.shape[1], np.uint8),
-        values=np.empty((team.size, _BLOCK)),
-        positions=np.empty((team.size, _BLOCK), np.int64),
-    )
-    team.run(_code_sparse, state)
-    rows, codes = np.ascontiguousarray(matrix.indices[: matrix.nnz], np.int32), state.codes
-    if state.counts.sum() < matrix.nnz:
-        kept = codes != 0
-        rows, codes = rows[kept], codes[kept]
-    return CodeLists(starts(state.counts), rows, codes), state.has_missing
+    """List every feature of a sparse matrix, and say which have missing values."""
+    counts, has_missing = np.zeros(matrix.shape[1], np.int64), np.zeros(matrix.shape[1], np.uint8)
+    # Memory that stays unwritten costs nothing.
+    rows, stop = np.empty(matrix.nnz, np.int32), 0
+    codes = np.empty(matrix.nnz, np.min_scalar_type(bins.n_bins.max()))
+    code_slab = partial(_code_slab, bins, counts, has_missing)
+    for slab_rows, slab_codes in map_slabs(code_slab, matrix, team.size):
+        start, stop = stop, stop + len(slab_rows)
+        rows[start:stop], codes[start:stop] = slab_rows, slab_codes
+    return CodeLists(starts(counts), rows[:stop], codes[:stop]), has_missing
+
+
+def _code_slab(
+    bins: Bins, counts: np.ndarray, has_missing: np.ndarray, slab: Slab
+) -> tuple[np.ndarray, np.ndarray]:
+    state = _SparseCoding(bins=bins, counts=counts, has_missing=has_missing, **vars(slab))
+    state.codes, state.found = np.empty_like(slab.rows), np.empty(_BLOCK, np.int64)
+    _code_sparse(state)
+    n_coded = counts[slab.features].sum()
+    return slab.rows[:n_coded], state.codes[:n_coded]
 
 
 @kernel
 def _code_sparse(state: _SparseCoding, worker: Worker) -> None:
-    first, last = share(len(state.codes), worker)
-    for feature in range(len(state.counts)):
-        if not (first <= state.start[feature] < last and state.bins.is_used[feature]):
+    rows, codes, found, n_coded = state.rows, state.codes, state.found, 0
+    for j in range(len(state.features)):
+        feature, stop, n_before = state.features[j], state.start[j + 1], n_coded
+        if not state.bins.is_used[feature]:
             continue
-        stop = state.start[feature + 1]
-        for start in range(state.start[feature], stop, _BLOCK):
-            values = state.values[worker.index][: stop - start]
-            codes = state.positions[worker.index]
-            for i in range(len(values)):
-                values[i] = read_value(state.data[0], start + i)
-            if _code_values(state.bins, feature, values, codes):
+        for start in range(state.start[j], stop, _BLOCK):
+            values = state.values[start : min(start + _BLOCK, stop)]
+            if _code_values(state.bins, feature, values, found):
                 state.has_missing[feature] = 1
             for i in range(len(values)):
-                state.codes[start + i] = codes[i]
-                state.counts[feature] += codes[i] != 0
+                rows[n_coded], codes[n_coded] = rows[start + i], found[i]
+                n_coded += found[i] != 0
+        state.counts[feature] = n_coded - n_before

@@ -15,6 +15,7 @@ from tabwise.boost.bundling import BYTE_CODES, WORTHWHILE_DENSITY, find_bundles
 from tabwise.boost.coding import CodeLists, DenseCoder, code_sparse
 from tabwise.boost.segments import starts
 from tabwise.jit import Struct, Team, Worker, kernel, share
+from tabwise.jit.columns import Columns, describe_columns, read_value
 from tabwise.jit.struct import Bytes2, Ints, Layout, Longs
 from tabwise.table import SparseTable, Table
 
@@ -57,7 +58,7 @@ def build_store(table: Table | SparseTable, bins: Bins, bundling: Bundling, team
     """Code and store a table. Rows that are only routed through trees need no bundling."""
     is_used, fits_byte = bins.is_used > 0, bins.n_bins <= BYTE_CODES
     if isinstance(table, SparseTable):
-        lists, has_missing = code_sparse(bins, table.matrix.tocsc(), team)
+        lists, has_missing = code_sparse(bins, table.matrix, team)
         direct = np.empty(0, np.int64)
     else:
         coder = DenseCoder(bins, table_columns(table), table.n_rows, team)
@@ -127,7 +128,7 @@ class _Listing(Struct):
     features: Longs
     start: Longs
     rows: Ints
-    codes: Ints
+    codes: Columns  # Just one, in whichever type holds them.
     destination: Longs  # Where each of `features` starts in `slot_rows`.
 
 
@@ -137,14 +138,15 @@ def _list_by_slot(store: Store, lists: CodeLists, team: Team) -> None:
     store.slot_rows = np.empty(destination[-1], np.int32)
     store.slot_start[-1] = destination[-1]
     if len(listed):
-        state = _Listing(store=store, features=listed, destination=destination, **vars(lists))
+        state = _Listing(store=store, features=listed, destination=destination, start=lists.start)
+        state.rows, state.codes = lists.rows, describe_columns([lists.codes])
         team.run(_sort_by_code, state)
 
 
 @kernel
 def _sort_by_code(state: _Listing, worker: Worker) -> None:
     """A counting sort of each feature's rows."""
-    store = state.store
+    store, codes = state.store, state.codes[0]
     first, last = share(len(store.slot_rows), worker)
     for position in range(len(state.features)):
         end = state.destination[position]
@@ -154,11 +156,11 @@ def _sort_by_code(state: _Listing, worker: Worker) -> None:
         feature, start, stop = store.features[index], state.start[index], state.start[index + 1]
         bounds = store.slot_start[feature.base_slot + 1 - store.first_listed_slot :]
         for i in range(start, stop):
-            bounds[state.codes[i] - 1] += 1
+            bounds[int(read_value(codes, i)) - 1] += 1
         for slot in range(feature.n_codes):
             end += bounds[slot]
             bounds[slot] = end
         for i in range(stop - 1, start - 1, -1):  # Filling backwards leaves each slot's start.
-            slot = state.codes[i] - 1
+            slot = int(read_value(codes, i)) - 1
             bounds[slot] -= 1
             store.slot_rows[bounds[slot]] = state.rows[i]
