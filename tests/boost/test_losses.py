@@ -199,3 +199,18 @@ def test_each_output_is_fitted_as_if_alone():
     assert model.validation_score_["log_loss"] == pytest.approx(expected, rel=1e-5)
     with pytest.raises(ValueError, match="row 0, column 0"):
         model.fit(X, labels + 2)
+
+
+@pytest.mark.parametrize("power", [1, 1.1])
+def test_a_leaf_stops_at_its_optimum_where_newton_would_overshoot(power):
+    X = (np.arange(1000) < 30)[:, None] * 1.0
+    y = np.where(X[:, 0], 100, 1.0)
+    model = regressor(tweedie_power=power, n_estimators=1, learning_rate=1.0).fit(X, y)
+    assert model.predict(X)[0] == pytest.approx(100, rel=1e-4)
+
+
+def test_a_warm_start_cannot_drop_the_offset():
+    X, y = RNG.normal(size=(100, 2)), RNG.normal(size=100)
+    model = regressor(warm_start=True).fit(X, y, offset=y / 2)
+    with pytest.raises(ValueError, match="offset= in every fit"):
+        model.set_params(n_estimators=20).fit(X, y)

@@ -96,3 +96,16 @@ def test_bad_queries_and_grades_are_named():
         ranker().fit(X, y, qid=qid, eval_set=(X, y))
     with pytest.raises(ValueError, match="y is -1 in row 4"):
         ranker().fit(X, np.where(np.arange(100) == 4, -1, y), qid=qid)
+
+
+def test_queries_with_nothing_to_order_are_reported():
+    X, y, qid = queries(100)
+    for grades, ids in ((y, np.arange(100)), (qid, qid)):
+        with pytest.warns(UserWarning, match="no order to learn"):
+            ranker().fit(X, grades, qid=ids)
+
+
+def test_each_stage_is_a_shorter_model():
+    X, y, qid = queries(200)
+    stages = list(ranker(n_estimators=5).fit(X, y, qid=qid).staged_predict(X))
+    np.testing.assert_allclose(stages[2], ranker(n_estimators=3).fit(X, y, qid=qid).predict(X))

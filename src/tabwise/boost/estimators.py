@@ -99,7 +99,7 @@ class _Booster(BoostParameters, ForestModel):
 
         values = presets.fill(given, plain_values(self), data, loss, bool(eval_sets))
         _warn_of_unused(given, values, bool(eval_sets), groups is not None)
-        start = self._warm_model(loss, values) if is_warm else None
+        start = self._warm_model(data, loss, values) if is_warm else None
         if start is not None and start.forest.n_outputs > 1:
             values["vector_leaves"] = start.forest.trees_per_round == 1
             if given.get("vector_leaves") not in (None, values["vector_leaves"]):
@@ -182,12 +182,14 @@ class _Booster(BoostParameters, ForestModel):
     def _make_loss(self, given: Mapping[str, Any], y: np.ndarray, labels: Labels | None) -> Loss:
         raise NotImplementedError
 
-    def _warm_model(self, loss: Loss, values: Mapping[str, Any]) -> Model:
+    def _warm_model(self, data: Dataset, loss: Loss, values: Mapping[str, Any]) -> Model:
         forest = self.forest_
         if (self.link_, forest.n_outputs) != (loss.link, loss.n_outputs):
             raise ValueError("warm_start cannot change the outputs or the objective's scale.")
         if len(forest.zero_is_missing) or forest.absent_is_missing:
             raise ValueError("warm_start cannot continue a model that takes zeros as missing.")
+        if self._uses_offset != (data.offset is not None):
+            raise ValueError("warm_start needs offset= in every fit, or in none.")
         if values["n_estimators"] < forest.n_rounds:
             raise ValueError(
                 f"With warm_start, n_estimators counts the {forest.n_rounds} rounds that the model "

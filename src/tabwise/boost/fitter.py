@@ -172,7 +172,7 @@ class TreeFitter:
             gradient -= np.clip(gradient, -l1, l1)
         hessian += settings.reg_lambda / hessian_scale
         hessian[hessian == 0] = np.inf
-        return gradient / hessian * -step_scale
+        return self._loss.shorten(gradient / hessian * -step_scale)
 
     def _finish(self, values: np.ndarray, splits: np.ndarray, counts: np.ndarray) -> np.ndarray:
         settings = self._settings

@@ -5,6 +5,7 @@ user's units and in float64, and `Derivatives` says how to convert.
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -93,6 +94,10 @@ class Loss:
         )
         self._prepare(bound, data, team)
         return bound
+
+    def shorten(self, steps: np.ndarray) -> np.ndarray:
+        """Cut back the leaves' Newton steps where they are known to overshoot."""
+        return steps
 
     def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
         bound.state.targets = np.ascontiguousarray(data.y.reshape(len(data.y), -1).T, np.float64)
@@ -233,6 +238,17 @@ class Tweedie(Loss):
     def metric(self) -> Metric:
         return _mean_metric(f"{self.name}_deviance", partial(_deviance, self.power))
 
+    def shorten(self, steps: np.ndarray) -> np.ndarray:
+        """A leaf whose counts are 100 times its predictions has a Newton step of 99, but its
+        optimum at log(100). Under any power, the one follows from the other.
+
+        Steps down are left whole: cutting them only slowed the gamma loss.
+        """
+        rises = np.maximum(steps, 0)
+        with np.errstate(divide="ignore", invalid="ignore"):  # At the largest possible step.
+            optima = np.log1p((2 - self.power) * rises) - np.log1p((1 - self.power) * rises)
+        return np.fmin(steps, optima)
+
     def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
         typical = mean(data.y, data.weights)
         bound.state.targets = np.ascontiguousarray((data.y / typical).T)
@@ -287,6 +303,13 @@ class LambdaRank(Loss):
     def check(self, y: np.ndarray, name: str) -> None:
         is_grade = (y >= 0) & (y <= _HIGHEST_GRADE)
         self._require(is_grade, y, name, f"grades from 0 to {_HIGHEST_GRADE}")
+
+    def start(self, data: Dataset) -> np.ndarray:
+        assert data.queries is not None
+        if not (np.diff(data.y[:, 0]) * (np.diff(data.queries) == 0)).any():
+            message = "No query has rows of different grades, so there is no order to learn."
+            warnings.warn(message, stacklevel=2)
+        return super().start(data)
 
     def metric(self) -> Metric:
         return get_metric("ndcg@10", self.task)

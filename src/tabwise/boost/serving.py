@@ -308,6 +308,10 @@ class ForestRanker(ForestModel):
         """Scores: within a query, the highest should come first."""
         return _squeeze(self._response(X, offset))
 
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
+        """Yield `predict` after each round."""
+        return map(_squeeze, self._staged_response(X, offset))
+
 
 def _squeeze(values: np.ndarray) -> np.ndarray:
     return values[:, 0] if values.shape[1] == 1 else values
