@@ -70,8 +70,11 @@ class Pilots:
     def keeps_columns(self, derived: Derived) -> bool:
         """They were chosen on the first fold's training rows, so only its holdout can judge."""
         extended = [fold.with_columns(derived) for fold in self.folds]
+        if self.context.deadline.has_passed:
+            self.folds = extended
+            return True
         without, trial = (self._fly(self.values, [folds[0]]) for folds in (self.folds, extended))
-        is_better = trial.loss < without.loss + _PAIRS_MARGIN * abs(without.loss)
+        is_better = trial.was_cut or trial.loss < without.loss + _PAIRS_MARGIN * abs(without.loss)
         if is_better:
             self.folds = extended
         if len(self.folds) == 1:

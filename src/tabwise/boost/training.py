@@ -108,7 +108,7 @@ class Training:
         pilots = Pilots(folds, self.schema, values, self.given, context)
         if "column_pairs" in self.given:
             pilots.folds = [fold.with_columns(pairs) for fold in folds]
-        elif not len(pairs) or context.deadline.has_passed or not pilots.keeps_columns(pairs):
+        elif not (len(pairs) and pilots.keeps_columns(pairs)):
             pairs, pilots.values = Derived(), values | {"column_pairs": 0}
         pilots.choose_shape()
         pilots.choose_rate(self.context.deadline.share(_SEARCH_SHARE))

@@ -82,7 +82,9 @@ def _objective(link: str, n_outputs: int) -> str:
 def _check_columns(forest: Forest, schema: Schema) -> None:
     for column in forest.prepared(used_features):
         if column >= schema.n_columns:
-            raise refusal('columns that are derived from others (preset="plain" makes none)')
+            raise refusal(
+                "derived columns (column_pairs=0 with category_statistics=False makes none)"
+            )
         spec = schema.column(column)
         if spec.kind in ("datetime", "duration"):
             raise refusal(f"the {spec.kind} column {spec.name!r}")
