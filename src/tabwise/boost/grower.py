@@ -13,9 +13,8 @@ from tabwise.boost.choice import choose
 from tabwise.boost.growth import GRADIENT, Constraints, Growth, Leaf, Limits
 from tabwise.boost.lanes import CELL_ROWS
 from tabwise.boost.layout import SlotLayout
-from tabwise.boost.noisy_search import STRETCH, search_noisy
 from tabwise.boost.partition import apply_splits, make_partition
-from tabwise.boost.search import search_plain
+from tabwise.boost.search import STRETCH, search_noisy, search_plain, search_vector
 from tabwise.boost.tree import MAX_FAR_LEVELS, MAX_LEAVES, Split, empty_tree
 from tabwise.jit import Team, Worker, kernel, ops, sync
 from tabwise.jit.struct import aligned_zeros
@@ -56,8 +55,8 @@ class Grower:
             state.levels_step = levels.search_levels.address
         if shape.monotone is None and shape.interaction_sets is None:
             state.constraints = Constraints()
-            is_plain = shape.n_gradients == 1 and not (shape.feature_noise or shape.threshold_noise)
-            state.search_step = (search_plain if is_plain else search_noisy).address
+            search = search_noisy if shape.feature_noise or shape.threshold_noise else search_plain
+            state.search_step = (search_vector if shape.n_gradients > 1 else search).address
         else:
             state.constraints = constraints.make_constraints(
                 layout, shape.monotone, shape.interaction_sets, shape.max_leaves

@@ -10,7 +10,7 @@ import numpy as np
 
 from tabwise.boost.layout import SlotLayout
 from tabwise.boost.partition import Partition
-from tabwise.boost.randomness import quick_uniform
+from tabwise.boost.randomness import mixed_bits, quick_uniform
 from tabwise.boost.tree import Splits, Tree
 from tabwise.jit import Struct, helper
 from tabwise.jit.struct import Bytes2, Doubles2, Doubles3, Ints, Ints2, Layout, Longs, Longs2
@@ -22,8 +22,6 @@ COUNT, HESSIAN, GRADIENT = 0, 1, 2
 # integers, so the best split is an integer maximum: that vectorises, and has no ties.
 PRIORITY_BITS = 31
 PRIORITY_MASK = 2**PRIORITY_BITS - 1
-
-_NODE_STRIDE = 0x9E3779B1  # 2**32 over the golden ratio: it sets the nodes' keys far apart.
 
 
 class Leaf(Struct):
@@ -140,7 +138,7 @@ def shrunk(gradient: float, l1: float) -> float:
 def node_key(growth: Growth, leaf: int) -> int:
     """The key of a leaf's random draws, from the split that made it and its side of that split."""
     parent = growth.leaves[leaf].parent
-    return growth.noise_key + (2 * parent + (leaf > parent)) * _NODE_STRIDE
+    return mixed_bits(growth.noise_key, 2 * parent + (leaf > parent))
 
 
 @helper

@@ -8,8 +8,6 @@ from tabwise.jit import helper
 
 # Odd multipliers with well-mixed bits, from the SplitMix64 generator.
 _SPREAD, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
-# The same in 31 bits, whose products fit an int64 and vectorise with AVX2.
-_QUICK_SPREAD, _QUICK_MIX = 0x2C1B3C6D, 0x297A2D39
 _HALF = np.uint64(32)
 _LOW_HALF = 2**32 - 1
 _UNIFORM_BITS = 24
@@ -44,20 +42,27 @@ def spread_sample(n_rows: int, size: int) -> np.ndarray:
 
 
 @helper
-def quick_uniform(key: int, item: int) -> float:
-    """One coarse number in [0, 1), from 32-bit arithmetic alone."""
-    bits = (item ^ key) * _QUICK_SPREAD & _LOW_HALF
-    bits = (bits ^ bits >> 15) * _QUICK_MIX & _LOW_HALF
-    return np.int32(bits >> 8) * _UNIFORM_STEP
+def mixed_bits(key: int, item: int) -> int:
+    """What `scramble` makes of one item."""
+    bits = (np.uint64(item) + np.uint64(key)) * _SPREAD
+    bits = (bits ^ (bits >> _HALF)) * _MIX
+    return int(np.int64((bits ^ (bits >> _HALF)) * _SPREAD))
+
+
+@helper
+def quick_uniform(bits: int, item: int) -> float:
+    """A number in [0, 1) for one 32-bit multiplication, given well-mixed ``bits``.
+
+    This is multiply-shift hashing: two items' numbers are independent, but not three.
+    """
+    return np.int32((item * (bits >> 32) + bits & _LOW_HALF) >> 8) * _UNIFORM_STEP
 
 
 @helper
 def two_uniforms(key: int, row: int) -> tuple[float, float]:
     """Two independent numbers in [0, 1) for a row. Free of branches, so loops vectorise."""
-    bits = (np.uint64(row) + np.uint64(key)) * _SPREAD
-    bits = (bits ^ (bits >> _HALF)) * _MIX
-    bits = (bits ^ (bits >> _HALF)) * _SPREAD
+    bits = mixed_bits(key, row)
     # The high bits of a product are its best mixed.
-    first = np.int32(np.int64(bits) >> 40 & _UNIFORM_MASK)
-    second = np.int32(np.int64(bits) >> 16 & _UNIFORM_MASK)
+    first = np.int32(bits >> 40 & _UNIFORM_MASK)
+    second = np.int32(bits >> 16 & _UNIFORM_MASK)
     return first * _UNIFORM_STEP, second * _UNIFORM_STEP
