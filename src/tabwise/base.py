@@ -67,6 +67,9 @@ class TabularEstimator(BaseEstimator):
 
         An earlier file at `path` is replaced only once the new one is whole.
         """
+        write_archive(path, *self._to_manifest())
+
+    def _to_manifest(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         self._check_fitted()
         # A user's subclass is saved as the estimator that it extends, since loading runs no code.
         cls: Any = next(c for c in type(self).__mro__ if c.__module__.startswith("tabwise."))
@@ -80,11 +83,11 @@ class TabularEstimator(BaseEstimator):
             "schema": self.schema_.to_json(),
             "state": state,
         }
-        write_archive(path, manifest, arrays)
+        return manifest, arrays
 
     @classmethod
     def _from_manifest(cls, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        """The inverse of `save`."""
+        """The inverse of `_to_manifest`."""
         parameters = manifest["parameters"]
         unknown = sorted(parameters.keys() - set(cls._get_param_names()))
         if unknown:

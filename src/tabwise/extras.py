@@ -1,7 +1,16 @@
 """Optional dependencies."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
+
+
+def is_installed(package: str) -> bool:
+    """Without importing it, which for PyTorch takes seconds."""
+    try:
+        return find_spec(package) is not None
+    except ModuleNotFoundError:
+        return False
 
 
 def require(module: str, extra: str) -> ModuleType:

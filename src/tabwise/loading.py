@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import tabwise
 from tabwise.base import TabularEstimator
 from tabwise.portable import public_class
@@ -27,7 +29,12 @@ def load(path: StrPath) -> Any:
         return _load_foreign(path)
     manifest, arrays = read_archive(path)
     with _explaining(path):
-        return _estimator_class(manifest["estimator"])._from_manifest(manifest, arrays)
+        return restore(manifest, arrays)
+
+
+def restore(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+    """The model that a file holds, or that a blend holds as a member."""
+    return _estimator_class(manifest["estimator"])._from_manifest(manifest, arrays)
 
 
 def _is_foreign(path: StrPath) -> bool:

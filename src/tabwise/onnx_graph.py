@@ -79,7 +79,7 @@ class Graph:
 
     def include(self, model: Any, inputs: dict[str, str]) -> str:
         """Add another model's nodes, fed from ``inputs``. Return the name of its one output."""
-        prefix = "network/"
+        prefix = f"network_{len(self._proto.node)}/"  # A graph may include several.
         while any(name.startswith(prefix) for name in self._taken):
             prefix = f"_{prefix}"
         graph = onnx.compose.add_prefix(model, prefix).graph

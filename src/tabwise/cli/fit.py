@@ -20,8 +20,8 @@ def fit(
         str,
         option(
             "NAME",
-            "boost (the default), or a network: tabm, mlp, resnet, ft_transformer, node, autoint, "
-            "dcn2, snn, tabnet or grownet.",
+            "boost (the default); auto, a blend within --set time_limit=SECONDS; or a network: "
+            "tabm, mlp, resnet, ft_transformer, node, autoint, dcn2, snn, tabnet or grownet.",
         ),
     ] = "boost",
     task: Annotated[

@@ -37,6 +37,10 @@ def is_ranker(model: Any) -> bool:
     return not is_classifier(model) and not is_regressor(model)
 
 
+def is_auto(model: Any) -> bool:
+    return hasattr(type(model), "leaderboard_")
+
+
 def takes_offset(model: Any) -> bool:
     return "offset" in inspect.signature(model.predict).parameters
 
@@ -49,11 +53,13 @@ def check_choice(model: str, task: str | None, has_offset: bool) -> None:
         raise ValueError(f"--task is {quoted(task)}; use classification, regression or ranking.")
     if model == "boost":
         return
-    if model not in NETWORKS:
-        raise ValueError(f"--model is {quoted(model)}; use one of {listed(['boost', *NETWORKS])}.")
+    if model not in (*NETWORKS, "auto"):
+        names = ["boost", *NETWORKS, "auto"]
+        raise ValueError(f"--model is {quoted(model)}; use one of {listed(names, len(names))}.")
     if has_offset:
         raise ValueError("--offset needs --model boost.")
-    tabwise.networks  # noqa: B018  (Without PyTorch this says how to install it.)
+    if model in NETWORKS:
+        tabwise.networks  # noqa: B018  (Without PyTorch this says how to install it.)
 
 
 def read_parameters(settings: dict[str, str]) -> dict[str, Any]:
@@ -75,19 +81,19 @@ def _read_value(text: str) -> Any:
 def build(model: str, task: str, parameters: dict[str, Any]) -> Any:
     if model != "boost" and task == "ranking":
         raise ValueError("ranking needs --model boost.")
-    if "network" in parameters and model != "boost":
+    if "network" in parameters and model in NETWORKS:
         raise ValueError("choose the network with --model, not with --set.")
-    family = "Boost" if model == "boost" else "Neural"
+    family = "Neural" if model in NETWORKS else model.capitalize()
     estimator = getattr(tabwise, family + _SUFFIXES[task])()
     known = list(estimator.get_params(deep=False))
     for name in parameters:
         if name.partition("__")[0] not in known:
             close = get_close_matches(name, known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
-            if model != "boost":
+            if model in NETWORKS:
                 hint += f" The network's own are set as network__{name}."
             raise ValueError(f"{type(estimator).__name__} has no parameter {quoted(name)}. {hint}")
-    network = {} if model == "boost" else {"network": model}
+    network = {"network": model} if model in NETWORKS else {}
     return estimator.set_params(**network).set_params(**parameters)
 
 
@@ -108,17 +114,19 @@ def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
         estimator.verbose = 1
     if "time" in rows.extras:
         estimator.validation = _latest_rows(rows, estimator.validation, arguments.get("qid"))
-    elif "groups" in arguments and estimator.validation is None:
+    elif "groups" in arguments and estimator.validation is None and not is_auto(estimator):
         estimator.validation = _HELD_SHARE
-    if isinstance(estimator.checkpoint, str) and os.path.exists(estimator.checkpoint):
-        terminal.remark(f"Resuming from {estimator.checkpoint}.")
+    if (checkpoint := getattr(estimator, "checkpoint", None)) is not None:
+        before["checkpoint"] = None
+        if isinstance(checkpoint, str) and os.path.exists(checkpoint):
+            terminal.remark(f"Resuming from {checkpoint}.")
     started = time.perf_counter()
     try:
         with terminal.compile_notice():
             estimator.fit(rows.X, y, **{k: v for k, v in arguments.items() if v is not None})
     except ValueError as error:
         raise ValueError(_with_places(str(error), rows)) from error
-    estimator.set_params(**before, checkpoint=None)
+    estimator.set_params(**before)
     return time.perf_counter() - started
 
 

@@ -86,10 +86,11 @@ def _list_by_type(X: pl.DataFrame) -> None:
 
 
 def show_model(model: Any, name: str, seconds: float, path: str) -> None:
-    unit = "round" if name == "boost" else "stage" if name == "grownet" else "epoch"
-    terminal.say(
-        f"Trained {name} in {seconds:.1f} s, keeping {counted(model.best_iteration_, unit)}."
-    )
+    unit = {"boost": "round", "grownet": "stage", "auto": "model"}.get(name, "epoch")
+    n_kept = len(model.estimators_) if name == "auto" else model.best_iteration_
+    terminal.say(f"Trained {name} in {seconds:.1f} s, keeping {counted(n_kept, unit)}.")
+    if name == "auto":
+        _show_leaderboard(model.leaderboard_, next(iter(model.validation_score_), "score"))
     if model.validation_score_:
         scores = (
             f"{key} {terminal.score(value)}" for key, value in model.validation_score_.items()
@@ -102,6 +103,14 @@ def show_model(model: Any, name: str, seconds: float, path: str) -> None:
         )
     _show_top_columns(model)
     terminal.say(f"Saved {path}.")
+
+
+def _show_leaderboard(board: pl.DataFrame, metric: str) -> None:
+    lines = [["model", metric, "first fold", "weight", "folds", "seconds", ""]]
+    for name, *scores, weight, n_folds, seconds, note in board.iter_rows():
+        shown = ["-" if score is None else terminal.score(score) for score in scores]
+        lines.append([name, *shown, f"{weight:.2f}", str(n_folds), f"{seconds:.1f}", note])
+    terminal.table(lines)
 
 
 def _show_top_columns(model: Any) -> None:

@@ -30,8 +30,18 @@ class _WithMembers(nn.Module):
 
 def write_network(model: Model, schema: Schema, classes: np.ndarray | None) -> bytes:
     """The bytes of the file. ``classes`` is None for a regressor."""
-    graph, task = Graph(schema), model.task
-    traced = _trace(model)
+    graph = Graph(schema)
+    predictions = add_network(graph, model)
+    if classes is None:
+        graph.output_numbers(predictions, model.task.d_out)
+    else:
+        graph.output_classes(predictions, classes)
+    return graph.to_bytes()
+
+
+def add_network(graph: Graph, model: Model) -> str:
+    """The predicted values or probabilities, as a matrix of doubles."""
+    task, traced = model.task, _trace(model)
     builders = {"x_num": _add_x_num, "x_cat": _add_x_cat}
     # Tracing drops an input that the module never reads.
     inputs = {x.name: builders[x.name](graph, model.preprocessor) for x in traced.graph.input}
@@ -42,13 +52,10 @@ def write_network(model: Model, schema: Schema, classes: np.ndarray | None) -> b
 
     if isinstance(task, Regression):
         scaled = graph.add("Mul", mean_of_members(outputs), task.scale)
-        graph.output_numbers(graph.add("Add", scaled, task.center), task.d_out)
-    else:
-        assert classes is not None
-        if task.n_classes == 2:  # The softmax of (0, z) is the logistic function.
-            outputs = graph.add("Mul", outputs, np.array([0.0, 1.0]))
-        graph.output_classes(mean_of_members(graph.add("Softmax", outputs, axis=2)), classes)
-    return graph.to_bytes()
+        return graph.add("Add", scaled, task.center)
+    if task.n_classes == 2:  # The softmax of (0, z) is the logistic function.
+        outputs = graph.add("Mul", outputs, np.array([0.0, 1.0]))
+    return mean_of_members(graph.add("Softmax", outputs, axis=2))
 
 
 def _trace(model: Model) -> Any:

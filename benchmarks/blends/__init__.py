@@ -1,0 +1,1 @@
+"""The automatic blend, distillation, and the analyses of the networks' paper."""

@@ -1,0 +1,42 @@
+"""Read the arguments that the blends and distillation have in common."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from tabwise.study.blending.scores import Truth
+from tabwise.table import Encoded, Schema
+from tabwise.table.holdout import eval_pairs, per_eval_set
+from tabwise.table.targets import Labels, check_weights, numeric_target
+
+
+def as_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(3))
+    if random_state is None:
+        return 0
+    if not isinstance(random_state, numbers.Integral) or random_state < 0:
+        raise ValueError(
+            f"random_state must be a whole number from 0 up or a RandomState, not {random_state!r}."
+        )
+    return int(random_state)
+
+
+def read_eval_sets(
+    eval_set: Any, eval_sample_weight: Any, schema: Schema, labels: Labels | None, owner: str
+) -> list[tuple[Encoded, Truth]]:
+    pairs, sets = eval_pairs(eval_set), []
+    all_weights = per_eval_set(eval_sample_weight, len(pairs), "eval_sample_weight")
+    for (X, y), weights in zip(pairs, all_weights, strict=True):
+        table, name = schema.encode(X, owner), "eval_set's y"
+        if table.n_rows == 0:
+            raise ValueError("eval_set has no rows.")
+        weights = check_weights(weights, table.n_rows, "eval_sample_weight")
+        if labels is None:
+            values = numeric_target(y, table.n_rows, name).reshape(table.n_rows, -1)
+            truth = Truth(values, weights, 0)
+        else:
+            truth = Truth(labels.encode(y, table.n_rows, name), weights, len(labels.classes))
+        sets.append((Encoded(schema, table), truth))
+    return sets

@@ -1,0 +1,204 @@
+"""All that a fitted blend does. The estimators add only their parameters and ``fit``.
+
+A blend's raw score is the weighted sum of its members' scores: their predictions in regression,
+and their log-odds or log-probabilities in classification. A sum keeps explanations additive, and
+lets weights that do not add up to one correct the members' confidence.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
+
+from tabwise.base import TabularEstimator
+from tabwise.explanation import Explanation
+from tabwise.intervals.mixin import IntervalMixin
+from tabwise.loading import restore
+from tabwise.storage import StrPath, atomic_write
+from tabwise.study.blending.credit import combine_explanations
+from tabwise.study.blending.scores import member_scores, probabilities
+from tabwise.table import Encoded, Schema
+from tabwise.table.targets import Labels
+
+
+class Mixture(TabularEstimator):
+    """Fitted ``estimators_`` over the same columns, with their ``weights_``."""
+
+    estimators_: list[Any]
+    weights_: np.ndarray
+    validation_score_: dict[str, float]
+
+    def predict_raw(self, X: Any) -> np.ndarray:
+        """The weighted sum of the members' scores. 1-D if there is one output."""
+        raw = self._raw(X)
+        return raw[:, 0] if raw.shape[1] == 1 else raw
+
+    def explain(self, X: Any) -> Explanation:
+        """The weighted sum of the members' explanations, which adds up to `predict_raw`."""
+        table = self._encode(X)
+        parts = ((w, member, member.explain(rows)) for w, member, rows in self._members(X))
+        columns, values, base = combine_explanations(parts)
+        names = self.classes_.tolist() if hasattr(self, "classes_") else None
+        return Explanation(self.schema_, table, columns, values, base, names)
+
+    def export(self, path: StrPath) -> None:
+        """Write all members and their sum as one ONNX model. ``path`` ends in ``.onnx``."""
+        self._check_fitted()
+        if Path(path).suffix.lower() != ".onnx":
+            raise ValueError(
+                f"Cannot export to {os.fspath(path)!r}. A blend exports only to ONNX: end the "
+                "name in .onnx. For tabwise's own format, use save."
+            )
+        from tabwise.study.blending.onnx_writer import write_blend
+
+        content = write_blend(self, count_outputs(self))
+        with atomic_write(path) as file:
+            file.write(content)
+
+    def _members(self, X: Any) -> Iterator[tuple[float, Any, Any]]:
+        """Each member with its weight, and the rows for it: encoded once for all, if they agree."""
+        encoded = Encoded(self.schema_, self._encode(X))
+        for weight, member in zip(self.weights_, self.estimators_, strict=True):
+            is_shared = member.schema_ is self.schema_ and not issparse(X)
+            yield weight, member, encoded if is_shared else X
+
+    def _raw(self, X: Any) -> np.ndarray:
+        self._check_fitted()
+        total: Any = sum(w * member_scores(member, rows) for w, member, rows in self._members(X))
+        return total
+
+    def _adopt(self, schema: Schema, members: Sequence[Any], weights: np.ndarray) -> None:
+        check_members(members, schema, is_classifier(self))
+        for member in members:
+            if member.schema_ is not schema and member.schema_ == schema:
+                member.schema_ = schema
+        self._set_schema(schema)
+        self.estimators_, self.weights_ = list(members), weights
+
+    def _record(self, curves: dict[str, dict[str, list[float]]]) -> None:
+        """``curves`` has the blend's scores as it grew. Those of the last set speak for it."""
+        last = list(curves.values())[-1] if curves else {}
+        self.evals_result_ = curves
+        self.validation_score_ = {metric: curve[-1] for metric, curve in last.items()}
+        self.best_iteration_ = max(map(len, last.values()), default=len(self.estimators_))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _get_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        members, arrays = [], {"weights": self.weights_}
+        for k, member in enumerate(self.estimators_):
+            manifest, own = member._to_manifest()
+            if member.schema_ is self.schema_:
+                del manifest["schema"]
+            members.append(manifest)
+            arrays |= {f"members/{k}/{name}": array for name, array in own.items()}
+        return {"members": members, "scores": self.evals_result_}, arrays
+
+    def _set_state(self, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        members, shared = [], {"schema": self.schema_.to_json()}
+        for k, manifest in enumerate(state["members"]):
+            prefix = f"members/{k}/"
+            own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
+            members.append(restore(shared | manifest, own))
+        weights = arrays["weights"]
+        is_sound = weights.dtype == np.float64 and weights.shape == (len(members),)
+        if not members or not is_sound or not ((weights > 0) & (weights < np.inf)).all():
+            raise ValueError("its weights are not a positive number for each member")
+        self._adopt(self.schema_, members, weights)
+        self._record(
+            {
+                name: {metric: list(map(float, curve)) for metric, curve in curves.items()}
+                for name, curves in state["scores"].items()
+            }
+        )
+
+
+class MixtureClassifier(ClassifierMixin, Mixture):
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of `predict_proba`'s columns."""
+        return self._labels.classes
+
+    @property
+    def _labels(self) -> Labels:
+        self._check_fitted()
+        return self.estimators_[0]._labels
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities, of shape (rows, classes)."""
+        return probabilities(self._raw(X), len(self.classes_))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's likeliest class."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+
+class MixtureRegressor(RegressorMixin, IntervalMixin, Mixture):
+    def predict(self, X: Any) -> np.ndarray:
+        """The weighted mean of the members' predictions."""
+        return self.predict_raw(X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, **predict_params: Any) -> np.ndarray:
+        """Bounds that hold the target for about the share ``coverage`` of rows.
+
+        A blend that has scored no rows as a whole takes the weighted mean of its members' bounds.
+        """
+        self._check_fitted()
+        if self._calibrations:
+            return super().predict_interval(X, coverage, **predict_params)
+        total: Any = sum(
+            weight * member.predict_interval(rows, coverage, **predict_params)
+            for weight, member, rows in self._members(X)
+        )
+        return total
+
+    def _hints(self, predictions: np.ndarray) -> list[np.ndarray]:
+        return self.estimators_[0]._hints(predictions)
+
+    def _lowest_target(self) -> float:
+        return min(member._lowest_target() for member in self.estimators_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def count_outputs(model: Any) -> int:
+    if isinstance(model, Mixture):
+        return count_outputs(model.estimators_[0])
+    return model.forest_.n_outputs if hasattr(model, "forest_") else model._model.task.d_out
+
+
+def check_kind(model: Any, position: int, has_classes: bool) -> None:
+    is_right = is_classifier if has_classes else is_regressor
+    if not isinstance(model, TabularEstimator) or not is_right(model):
+        kind = "classifier" if has_classes else "regressor"
+        raise ValueError(f"Member {position} is a {type(model).__name__}, not a tabwise {kind}.")
+
+
+def check_members(members: Sequence[Any], schema: Schema, has_classes: bool) -> None:
+    """Refuse fitted members whose scores cannot be added."""
+    for k, member in enumerate(members):
+        check_kind(member, k, has_classes)
+        if has_classes and member._labels is None:
+            raise ValueError("A blend needs one label a row, so y must have one column.")
+        if getattr(member, "_uses_offset", False):
+            raise ValueError(f"Member {k} was fitted with an offset, which a blend cannot take.")
+        own, first = member.schema_, members[0]
+        if own.n_columns != schema.n_columns or (
+            (own.has_names or schema.has_names) and list(own.names) != list(schema.names)
+        ):
+            raise ValueError(f"Member {k} has other columns than X, or another order of them.")
+        if has_classes and member.classes_.tolist() != first.classes_.tolist():
+            raise ValueError(f"Member {k} has other classes than member 0.")
+        if count_outputs(member) != count_outputs(first):
+            raise ValueError(f"Member {k} has another number of outputs than member 0.")

@@ -1,0 +1,142 @@
+"""Fit one of the automatic blend's candidates within its time."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tabwise
+from tabwise.callbacks import Step
+from tabwise.study.blending.averaging import WeightAverage
+from tabwise.study.blending.folds import Sample
+from tabwise.study.blending.portfolio import Candidate
+from tabwise.study.blending.scores import choose_metrics, member_scores
+
+# What is set for one fit, and does not carry over to the next.
+_PER_FIT = (
+    *("n_estimators", "early_stopping_rounds", "eval_metric", "time_limit", "random_state"),
+    *("validation", "validation_repeats", "refit"),
+)
+_PROBE_ROWS = 256
+# A network that cannot make so many passes is not worth starting. This also keeps the passes that
+# score it, which no limit interrupts, to a small part of its time.
+_FEWEST_EPOCHS = 10
+_SCORING_SHARE = 0.08
+# The share of a booster's time before its first round that is not for pilot runs, roughly.
+_PREPARING_SHARE = 0.25
+_LEAST_ROUNDS = 0.8  # A refit that time cuts to a smaller share of its rounds is discarded.
+
+
+class TooSlow(Exception):
+    """The candidate would not learn enough in its time."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Any
+    scores: np.ndarray  # Of the held-out rows.
+    limit: float
+    was_cut: bool
+    seconds_to_repeat: float  # On another fold, with what this fit chose.
+
+
+@dataclass(frozen=True)
+class Trainer:
+    eval_metric: Any
+    n_jobs: int | None
+    seed: int
+    on_iteration: Callable[[str], None]  # Gets the candidate's name.
+
+    def warm_up(self, whole: Sample) -> None:
+        """Load or compile the engine, so that this does not pass for a model's own cost."""
+        few = whole.take(whole.truth.weighted_rows()[:_PROBE_ROWS])
+        model = self._make(
+            "Boost", few, 0, {"n_estimators": 1, "subsample": 0.5, "sampling": "mvs"}
+        )
+        model.fit(few.rows, few.y).predict(few.rows)
+
+    def fit(
+        self, candidate: Candidate, train: Sample, held: Sample, fold: int, limit: float, guide: Any
+    ) -> Fitted:
+        """A booster starts from what the fitted booster ``guide`` chose, if there is one."""
+        deadline = time.monotonic() + limit
+        if candidate.is_network:
+            model = self._make("Neural", train, fold, candidate.parameters)
+            if fold == 0:
+                self._probe(model, train, deadline)
+            deadline -= _SCORING_SHARE * limit
+        else:
+            chosen = {} if guide is None else _choices(guide)
+            model = self._make("Boost", train, fold, {**chosen, **candidate.parameters})
+
+        started, moments, average = time.monotonic(), [], WeightAverage()
+
+        def note(step: Step) -> None:
+            moments.append(time.monotonic())
+            self.on_iteration(candidate.name)
+
+        model.set_params(time_limit=max(deadline - started, 1e-3), eval_metric=self.eval_metric)
+        model.fit(
+            train.rows,
+            train.y,
+            train.truth.weights,
+            eval_set=(held.rows, held.y),
+            eval_sample_weight=held.truth.weights,
+            callbacks=[note, average] if candidate.is_network else [note],
+        )
+        was_cut = time.monotonic() >= deadline
+        if candidate.is_network:
+            average.keep_best(model, lambda: self._loss(model, held))
+        scores = member_scores(model, held.rows)
+        seconds = time.monotonic() - started
+        if candidate.is_guide and guide is None:
+            seconds -= (1 - _PREPARING_SHARE) * (moments[0] - started)
+        return Fitted(model, scores, limit, was_cut, max(seconds, 1e-6))
+
+    def refit(self, models: Sequence[Any], whole: Sample, seed: int, limit: float) -> Any:
+        """A booster like ``models``, on all rows. None if it does not finish."""
+        n_rounds = round(np.mean([model.best_iteration_ for model in models]))
+        exact = {"n_estimators": n_rounds, "time_limit": limit}
+        model = self._make("Boost", whole, seed, _choices(models[0]) | exact)
+        model.fit(whole.rows, whole.y, whole.truth.weights, callbacks=[self._note_refit])
+        return model if model.best_iteration_ >= _LEAST_ROUNDS * n_rounds else None
+
+    def fit_alone(self, whole: Sample, limit: float) -> Any:
+        """The default booster, for a table that has no rows to spare."""
+        unwatched = {"time_limit": max(limit, 1e-3), "early_stopping_rounds": 0}
+        model = self._make("Boost", whole, 0, unwatched)
+        return model.fit(whole.rows, whole.y, whole.truth.weights)
+
+    def _note_refit(self, step: Step) -> None:
+        self.on_iteration("all rows")
+
+    def _make(self, family: str, sample: Sample, fold: int, parameters: Mapping[str, Any]) -> Any:
+        cls = getattr(tabwise, family + ("Regressor" if sample.labels is None else "Classifier"))
+        model = cls(n_jobs=self.n_jobs, random_state=self.seed + fold, verbose=0)
+        return model.set_params(**parameters)
+
+    def _loss(self, model: Any, held: Sample) -> float:
+        metric = choose_metrics(self.eval_metric, held.truth.n_classes)[0]
+        score = held.truth.score(metric, member_scores(model, held.rows))
+        return -score if metric.higher_is_better else score
+
+    def _probe(self, model: Any, train: Sample, deadline: float) -> None:
+        """Time a step on a few rows, since only that tells what this machine can do."""
+        rows = train.truth.weighted_rows()
+        few = np.sort(np.random.default_rng(0).permutation(rows)[:_PROBE_ROWS])
+        moments: list[float] = []
+        # The second epoch is timed, as the first pays for PyTorch's start. Any target will do.
+        probe = tabwise.NeuralRegressor(model.network, n_jobs=self.n_jobs, verbose=0)
+        probe.set_params(max_epochs=3, patience=0, batch_size=_PROBE_ROWS)
+        probe.set_params(time_limit=max(deadline - time.monotonic(), 1e-3))
+        probe.fit(train.rows.take(few), few, callbacks=[lambda _: moments.append(time.monotonic())])
+        per_row = np.diff(moments).min(initial=np.inf) / len(few)
+        if _FEWEST_EPOCHS * per_row * len(rows) > deadline - time.monotonic():
+            raise TooSlow
+
+
+def _choices(booster: Any) -> dict[str, Any]:
+    chosen = {name: value for name, value in booster.params_.items() if name not in _PER_FIT}
+    return chosen | {"pilot_runs": False}

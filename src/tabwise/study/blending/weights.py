@@ -1,0 +1,102 @@
+"""Learn a blend's weights from its members' scores on rows that they were not trained on.
+
+The weights are not negative, and minimise the squared error or the log loss. Both are convex in
+them. In regression they add up to one. With classes their sum is free, and acts as a temperature.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from tabwise.study.blending.scores import Truth
+
+# Priors, in units of one row's log-likelihood, so that they fade as rows are added. The first
+# spreads weight among members that the rows cannot tell apart; the second holds the sum near one.
+_SPREADING, _ANCHORING = 4.0, 10.0
+# A member with a smaller share costs more time to predict with than it is worth.
+_LEAST_SHARE = 0.02
+# A handful of weights needs no more scores than this from each member.
+_MOST_SCORES = 200_000
+
+# From the blend's scores to the mean loss and its gradient.
+_Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+def learn_weights(scores: Sequence[np.ndarray], truth: Truth) -> np.ndarray:
+    """A weight for each of ``scores``, which have the shape (rows, outputs). Some may be zero."""
+    rows = truth.weighted_rows()
+    rows = rows[:: 1 + len(rows) * scores[0].shape[1] // _MOST_SCORES]
+    stacked, truth = np.stack([each[rows] for each in scores]), truth.take(rows)
+    shares = np.ones(len(rows)) if truth.weights is None else truth.weights / truth.weights.max()
+    shares /= shares.sum()
+    n_effective = 1 / np.square(shares).sum()
+    if truth.n_classes:
+        loss = _log_loss(truth, shares)
+    else:
+        stacked, loss = _relative_errors(stacked, truth, shares), _squared_error(shares)
+
+    def solve(members: np.ndarray) -> np.ndarray:
+        weights = np.zeros(len(scores))
+        weights[members] = _minimise(stacked[members], loss, n_effective, not truth.n_classes)
+        return weights
+
+    # A member a thousand times worse than the best is of no use, and would upset the solver.
+    alone = np.array([loss(each)[0] for each in stacked])
+    weights = solve(np.flatnonzero(alone <= 1e3 * (1 + alone.min())))
+    is_kept = weights >= min(_LEAST_SHARE * weights.sum(), weights.max())
+    return solve(np.flatnonzero(is_kept))
+
+
+def _minimise(stacked: np.ndarray, loss: _Loss, n_rows: float, is_mean: bool) -> np.ndarray:
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = loss(np.einsum("m,mro->ro", weights, stacked))
+        excess = weights.sum() - 1
+        prior = _SPREADING * np.square(weights).sum() + _ANCHORING * excess**2
+        pull = 2 * (_SPREADING * weights + _ANCHORING * excess)
+        return value + prior / n_rows, np.einsum("mro,ro->m", stacked, gradient) + pull / n_rows
+
+    equal = np.full(len(stacked), 1 / len(stacked))
+    adds_to_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
+    found = minimize(
+        objective,
+        equal,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, None)] * len(stacked),
+        constraints=[adds_to_one] if is_mean else [],
+        options={"ftol": 1e-10},
+    ).x.clip(0)
+    if not found.sum() > 0:  # No member is better than a guess.
+        return equal
+    return found / found.sum() if is_mean else found
+
+
+def _relative_errors(stacked: np.ndarray, truth: Truth, shares: np.ndarray) -> np.ndarray:
+    """Errors in units of the best member's, target by target. A mean of errors is the mean's."""
+    errors = stacked - truth.y
+    errors /= np.maximum(np.abs(errors).max(axis=(0, 1)), np.finfo(float).tiny)
+    least = np.einsum("mro,r->mo", np.square(errors), shares).min(axis=0)
+    return errors / np.sqrt(np.maximum(least, np.finfo(float).eps ** 2))
+
+
+def _squared_error(shares: np.ndarray) -> _Loss:
+    def loss(errors: np.ndarray) -> tuple[float, np.ndarray]:
+        gradient = shares[:, None] * errors / errors.shape[1]
+        return (gradient * errors).sum() / 2, gradient
+
+    return loss
+
+
+def _log_loss(truth: Truth, shares: np.ndarray) -> _Loss:
+    is_true = truth.y[:, None] == np.arange(truth.n_classes)
+
+    def loss(raw: np.ndarray) -> tuple[float, np.ndarray]:
+        n_outputs = raw.shape[1]
+        logits = np.pad(raw, ((0, 0), (truth.n_classes - n_outputs, 0)))
+        logs = logits - logsumexp(logits, axis=1, keepdims=True)
+        gradient = shares[:, None] * (np.exp(logs) - is_true)
+        return -(shares * logs[is_true]).sum(), gradient[:, -n_outputs:]
+
+    return loss

@@ -1,0 +1,194 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import tabwise as tw
+from tabwise.cli import main
+from tabwise.study.blending import portfolio
+from tabwise.study.blending.averaging import WeightAverage
+from tabwise.study.blending.folds import Sample
+from tabwise.study.blending.scores import Truth
+from tabwise.study.blending.trainer import TooSlow, Trainer
+from tabwise.table import Encoded, Schema
+from tests.onnx_runner import run_onnx
+from tests.study.blending.samples import TASKS, answers, kind, network, table, target
+
+X, y = table(400)
+X_new, y_new = table(1_000, seed=1)
+AMPLE = 100_000  # Seconds, so that nothing here depends on the machine's speed.
+
+
+def auto(task="regression", **parameters):
+    return kind("Auto", task)(**{"time_limit": AMPLE, "validation": 3, "n_jobs": 1} | parameters)
+
+
+def by_name(model, column):
+    return dict(model.leaderboard_.select("model", column).iter_rows())
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_it_learns_and_every_route_agrees(task, small_portfolio, tmp_path):
+    model = auto(task).fit(X, target(y, task))
+    assert model.score(X_new, target(y_new, task)) > 0.8
+    scores = by_name(model, "score")
+    assert scores["blend"] == next(iter(model.validation_score_.values()))
+    assert scores["blend"] < 1.01 * min(scores["boost"], scores["mlp"]) < scores["stumps"]
+    assert set(by_name(model, "folds").values()) == {3}
+    assert model.weights_.sum() == pytest.approx(by_name(model, "weight")["blend"])
+
+    model.save(tmp_path / "m.tw")
+    loaded, expected = tw.load(tmp_path / "m.tw"), answers(model, X_new)
+    assert_array_equal(answers(loaded, X_new), expected)
+    assert loaded.leaderboard_.equals(model.leaderboard_)
+    explanation = loaded.explain(X_new[:5])
+    total = explanation.values.sum(axis=1) + explanation.base_values
+    assert_allclose(total, model.predict_raw(X_new[:5]), atol=1e-6)
+    loaded.export(tmp_path / "m.onnx")
+    outputs = run_onnx(tmp_path / "m.onnx", X_new)
+    found = outputs.get("probabilities", outputs["prediction"])
+    assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * found.std())
+
+
+def test_its_scores_and_intervals_hold_on_new_rows(small_portfolio):
+    model = auto().fit(X, y)
+    rmse = np.sqrt(np.mean((model.predict(X_new) - y_new) ** 2))
+    assert model.validation_score_["rmse"] == pytest.approx(rmse, rel=0.15)
+    low, high = model.predict_interval(X_new, 0.8).T
+    assert np.mean((low <= y_new) & (y_new <= high)) == pytest.approx(0.8, abs=0.07)
+    assert_array_equal(auto().fit(X, y).predict(X_new), model.predict(X_new))
+
+
+def test_groups_do_not_leak_into_the_scores(small_portfolio):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(40), 10)
+    rows, noise = rng.normal(size=(40, 3))[groups], rng.normal(size=40)[groups]
+    model = auto(use_networks=False)
+    assert model.fit(rows, noise).validation_score_["rmse"] < 0.3 * noise.std()
+    assert model.fit(rows, noise, groups=groups).validation_score_["rmse"] > 0.8 * noise.std()
+
+
+def test_an_eval_set_is_scored_and_never_trained_on(small_portfolio):
+    model = auto(validation=None, use_networks=False, eval_metric=["mae", "rmse"])
+    model.fit(X, y, eval_set=[(X, y), (X_new, y_new + 100)])
+    assert abs(model.predict(X_new).mean() - y.mean()) < 1
+    errors = model.predict(X_new) - y_new - 100
+    assert model.validation_score_["mae"] == pytest.approx(np.abs(errors).mean())
+    assert list(model.evals_result_) == ["eval_0", "eval_1"]
+    with pytest.warns(UserWarning, match="validation has no effect"):
+        auto(use_networks=False).fit(X, y, eval_set=(X_new, y_new))
+
+
+def test_weights_count_and_rows_of_weight_zero_do_not(small_portfolio):
+    is_junk = np.arange(len(y)) % 4 == 0
+    model = auto().fit(X, np.where(is_junk, 1e6, y), 1.0 * ~is_junk)
+    assert model.score(X_new, y_new) > 0.8
+    models = (auto("binary", use_networks=False, class_weight=w) for w in (None, {1: 20}))
+    plain, tilted = (m.fit(X, y > 0).predict_proba(X_new)[:, 1].mean() for m in models)
+    assert tilted > plain + 0.03
+
+
+def test_a_callback_stops_it(small_portfolio):
+    model = auto().fit(X, y, callbacks=lambda step: step.iteration == 2)
+    assert by_name(model, "note")["mlp"] == "stopped by a callback"
+    assert by_name(model, "folds")["blend"] == 1
+
+
+def test_with_no_time_there_is_still_a_model(small_portfolio):
+    model = auto(time_limit=1e-6).fit(X, y)
+    assert by_name(model, "note")["boost"] == "no time"
+    assert np.isfinite(model.predict(X_new)).all()
+
+
+def test_tables_that_suit_no_network_or_no_folds(small_portfolio):
+    matrix = sparse.csr_array(X[["size", "count"]].to_numpy(float))
+    assert by_name(auto().fit(matrix, y), "note")["mlp"] == "the table is sparse"
+    wide = np.tile(matrix.toarray(), 6)
+    assert by_name(auto().fit(wide, y), "note")["mlp"] == "too many columns"
+    assert "too few rows" in by_name(auto(validation=None).fit(X[:30], y[:30]), "note")["boost"]
+    assert auto().fit(X, np.full(len(y), 7.0)).predict(X_new) == pytest.approx(7)
+    rare = np.where(np.arange(len(y)) == 5, "rare", target(y, "binary"))
+    assert auto("binary").fit(X, rare).classes_.tolist() == ["low", "mid", "rare"]
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"time_limit": 0},
+        {"time_limit": None},
+        {"use_networks": "no"},
+        {"eval_metric": "auc"},
+        {"n_jobs": 0},
+    ],
+)
+def test_a_bad_parameter_is_named_and_leaves_the_model_as_it_was(parameters, small_portfolio):
+    model = auto(use_networks=False).fit(X, y)
+    members = model.estimators_
+    with pytest.raises(ValueError, match=next(iter(parameters))):
+        model.set_params(**parameters).fit(X, y)
+    assert model.estimators_ is members
+
+
+@pytest.mark.parametrize("candidate", portfolio.PORTFOLIO, ids=lambda candidate: candidate.name)
+def test_every_real_candidate_trains(candidate):
+    rows = Sample(Encoded(*Schema.learn(X[:64])), Truth(y[:64, None], None, 0), None)
+    brief = {"max_epochs": 1} if candidate.is_network else {"n_estimators": 3}
+    short = portfolio.replace(candidate, parameters={**candidate.parameters, **brief})
+    trainer = Trainer(None, 1, 0, lambda name: None)
+    guide = tw.BoostRegressor(n_estimators=2).fit(rows.rows, rows.y)
+    fitted = trainer.fit(short, rows, rows, int(candidate.is_network), AMPLE, guide)
+    assert fitted.scores.std() > 0
+    if candidate.name == "mlp":
+        with pytest.raises(TooSlow):
+            trainer.fit(short, rows, rows, 0, 1e-6, None)
+
+
+def test_the_mean_of_a_wandering_networks_weights_is_better():
+    model, average = network("regression", max_epochs=25, patience=0), WeightAverage()
+    model.set_params(learning_rate=0.1).fit(X, y, callbacks=[average])
+    before = model.score(X_new, y_new)
+    average.keep_best(model, lambda: -model.score(X, y))
+    assert model.score(X_new, y_new) > before
+
+
+def test_the_command_shows_a_leaderboard(small_portfolio, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    X.assign(price=y, shop=np.arange(len(y)) // 10).to_csv("train.csv", index=False)
+    fit = (
+        f"fit train.csv --target price -o m.tw --model auto --set time_limit={AMPLE} --set n_jobs=1"
+    )
+    for flags, n_folds in (("--group-by shop", 5), ("--time shop", 1)):
+        assert main(f"{fit} {flags}".split()) == 0
+        model, lines = tw.load("m.tw"), capsys.readouterr().out.splitlines()
+        (line,) = (line.split() for line in lines if line.startswith("  blend"))
+        assert (line[1], line[4]) == (f"{model.validation_score_['rmse']:.5g}", str(n_folds))
+    for command in ("predict m.tw train.csv -o out.csv", "evaluate m.tw train.csv"):
+        assert main(command.split()) == 0
+    assert main([*fit.split(), "--offset", "count"]) == 1
+
+
+def test_without_the_extras_it_uses_boosters_and_says_so(tmp_path):
+    code = f"""
+import sys
+class Absent:
+    def find_spec(self, name, *rest):
+        if name in ("torch", "optuna", "matplotlib", "jinja2", "onnx"):
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent())
+import numpy as np, tabwise as tw
+X = np.random.default_rng(0).normal(size=(150, 2))
+y = X.sum(axis=1) + np.random.default_rng(1).normal(size=150) > 0
+tw.AutoClassifier({AMPLE}, validation=2, n_jobs=1).fit(X, y).save("m.tw")
+model = tw.load("m.tw")
+print(model.score(X, y) > 0.7, "PyTorch is not installed" in model.leaderboard_["note"])
+tw.AutoClassifier(use_networks=True).fit(X, y)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == "True True\n", done.stderr
+    assert "only boosters are blended" in done.stderr
+    assert done.stderr.endswith("pip install 'tabwise[neural]'\n")

@@ -1,0 +1,201 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import tabwise as tw
+from tabwise.storage import ModelFileError, read_archive, write_archive
+from tests.onnx_runner import run_onnx
+from tests.study.blending.samples import TASKS, answers, booster, kind, network, table, target
+
+X, y = table(300)
+X_new, y_new = table(400, seed=1)
+R = "regression"
+
+
+@pytest.fixture(scope="module", params=TASKS)
+def blend(request):
+    task = request.param
+    model = kind("Blend", task)([booster(task), network(task)], weights=[3, 1], n_seeds=2)
+    return model.fit(X, target(y, task)), task
+
+
+def test_it_is_the_weighted_mean_of_models_fitted_by_hand(blend):
+    model, task = blend
+    alone = [make(task, random_state=seed) for make in (booster, network) for seed in (0, 1)]
+    parts = np.array([answers(each.fit(X, target(y, task)), X_new) for each in alone])
+    weights = [3, 3, 1, 1]
+    if hasattr(model, "classes_"):
+        expected = np.exp(np.average(np.log(parts), 0, weights))
+        expected /= expected.sum(axis=1, keepdims=True)
+        assert_array_equal(model.predict(X_new), alone[0].classes_[expected.argmax(axis=1)])
+    else:
+        expected = np.average(parts, 0, weights)
+    assert_allclose(answers(model, X_new), expected, rtol=1e-6, atol=1e-9)
+
+
+def test_it_survives_saving_and_pickling(blend, tmp_path):
+    model, _ = blend
+    model.save(tmp_path / "m.tw")
+    loaded = tw.load(tmp_path / "m.tw")
+    assert repr(loaded) == repr(model)
+    assert_array_equal(answers(loaded, X_new[X_new.columns[::-1]]), answers(model, X_new))
+    assert_array_equal(answers(pickle.loads(pickle.dumps(model)), X_new), answers(model, X_new))
+    loaded.save(tmp_path / "again.tw")
+    assert (tmp_path / "again.tw").read_bytes() == (tmp_path / "m.tw").read_bytes()
+
+
+def test_explanations_add_up(blend):
+    model, _ = blend
+    explanation = model.explain(X_new[:20])
+    total = explanation.values.sum(axis=1) + explanation.base_values
+    assert_allclose(total, model.predict_raw(X_new[:20]), atol=1e-6)
+    sizes = np.abs(np.atleast_3d(explanation.values)).sum(axis=(0, 2))
+    assert explanation.feature_names[sizes.argmax()] == "size"
+
+
+def test_onnx_predicts_the_same(blend, tmp_path):
+    model, _ = blend
+    model.export(tmp_path / "m.onnx")
+    outputs = run_onnx(tmp_path / "m.onnx", X_new)
+    found = outputs.get("probabilities", outputs["prediction"])
+    assert_allclose(found, answers(model, X_new), rtol=1e-4, atol=1e-4 * found.std())
+    with pytest.raises(ValueError, match="only to ONNX"):
+        model.export(tmp_path / "m.txt")
+
+
+@pytest.mark.parametrize("parameters", [{"objective": "poisson"}, {"quantiles": [0.45, 0.5, 0.55]}])
+def test_members_with_a_link_are_blended_and_explained_after_it(parameters, tmp_path):
+    model = tw.BlendRegressor(booster(R, **parameters), n_seeds=2).fit(X, np.exp(y / 3))
+    predicted = model.predict(X_new)
+    assert_allclose(predicted, np.mean([m.predict(X_new) for m in model.estimators_], axis=0))
+    explanation = model.explain(X_new)
+    assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, predicted)
+    model.export(tmp_path / "m.onnx")
+    assert_allclose(run_onnx(tmp_path / "m.onnx", X_new)["prediction"], predicted, atol=1e-5)
+    assert model.calibrate(X_new, np.exp(y_new / 3)).predict_interval(X).shape == (len(X), 2)
+
+
+def test_learned_weights_drop_a_useless_member_and_calibrate_intervals():
+    members = [booster(R, n_estimators=1, learning_rate=0.01), booster(R, n_estimators=30)]
+    model = tw.BlendRegressor(members, weights="learned").fit(X, y, eval_set=(X_new, y_new))
+    assert model.weights_ == pytest.approx([1], abs=0.05) or model.weights_[0] < 0.05
+    rmse = np.sqrt(np.mean((model.predict(X_new) - y_new) ** 2))
+    assert model.validation_score_ == {"rmse": pytest.approx(rmse)}
+    X_test, y_test = table(2_000, seed=2)
+    low, high = model.predict_interval(X_test, 0.8).T
+    assert np.mean((low <= y_test) & (y_test <= high)) == pytest.approx(0.8, abs=0.05)
+
+
+def test_without_an_eval_set_intervals_come_from_the_members():
+    model = tw.BlendRegressor(booster(R, validation=0.3), n_seeds=2).fit(X, y)
+    bounds = model.predict_interval(X_new, 0.8)
+    assert_allclose(bounds.mean(axis=1), model.predict(X_new))
+    assert 0.7 < np.mean((bounds[:, 0] <= y_new) & (y_new <= bounds[:, 1])) < 0.95
+
+
+def test_fitted_models_with_other_categories_can_be_blended(tmp_path):
+    few = (X["colour"] != "blue").to_numpy()
+    fitted = [booster(R).fit(X, y), booster(R).fit(X[few], y[few])]
+    expected = (fitted[0].predict(X_new) + fitted[1].predict(X_new)) / 2
+    model = tw.BlendRegressor([FrozenEstimator(each) for each in fitted]).fit(X, y)
+    fitted[0].fit(X, -y)
+    model.save(tmp_path / "m.tw")
+    assert_allclose(tw.load(tmp_path / "m.tw").predict(X_new), expected)
+    with pytest.raises(ValueError, match="different ways"):
+        model.export(tmp_path / "m.onnx")
+
+
+def test_a_blend_can_be_a_member(tmp_path):
+    inner = tw.BlendRegressor(booster(R), n_seeds=2)
+    model = tw.BlendRegressor(inner, n_seeds=2).fit(X, y)
+    flat = tw.BlendRegressor(booster(R), n_seeds=4).fit(X, y)
+    model.save(tmp_path / "m.tw")
+    assert_allclose(tw.load(tmp_path / "m.tw").predict(X_new), flat.predict(X_new))
+    assert_allclose(model.explain(X_new[:5]).values, flat.explain(X_new[:5]).values)
+
+
+def test_seeds_that_change_nothing_are_reported():
+    with pytest.warns(UserWarning, match="n_seeds has no effect"):
+        tw.BlendRegressor(booster(R, preset="plain", subsample=None), n_seeds=2).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("estimators", "parameters", "message"),
+    [
+        ([], {}, "empty"),
+        ([booster(R), Ridge()], {}, "Member 1 is a Ridge"),
+        (booster("binary"), {}, "not a tabwise regressor"),
+        (booster(R), {"n_seeds": 0}, "n_seeds"),
+        (booster(R), {"weights": [1, 2]}, "each of the 1"),
+        (booster(R), {"weights": [np.nan]}, "weights must"),
+        (booster(R), {"weights": "learned"}, "eval_set"),
+        (booster(R), {"random_state": -1}, "random_state"),
+        (booster(R, checkpoint="x"), {}, "checkpoint"),
+        ([booster(R), booster(R, quantiles=[0.1, 0.9])], {}, "number of outputs"),
+    ],
+)
+def test_bad_parameters(estimators, parameters, message):
+    with pytest.raises(ValueError, match=message):
+        tw.BlendRegressor(estimators, **parameters).fit(X, y)
+
+
+def test_fitted_members_must_agree():
+    def blend_of(cls, *fitted):
+        return cls([FrozenEstimator(each) for each in fitted]).fit(X, y)
+
+    with pytest.raises(ValueError, match="Member 1 has other columns"):
+        blend_of(tw.BlendRegressor, booster(R).fit(X, y), booster(R).fit(X[X.columns[::-1]], y))
+    with pytest.raises(ValueError, match="Member 1 has other classes"):
+        blend_of(tw.BlendClassifier, *(booster("binary").fit(X, k + (y > 0)) for k in (0, 1)))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda state, arrays: arrays.update(weights=np.array([0.5, np.nan])),
+        lambda state, arrays: state["members"].pop(),
+        lambda state, arrays: state["members"][0].update(estimator="BoostRanker"),
+        lambda state, arrays: state["members"][1].update(estimator="load"),
+        lambda state, arrays: state.update(scores={"eval_0": {"rmse": []}}),
+    ],
+)
+def test_a_damaged_file_is_refused(damage, tmp_path):
+    tw.BlendRegressor(booster(R, n_estimators=2), n_seeds=2).fit(X, y).save(tmp_path / "m.tw")
+    manifest, arrays = read_archive(tmp_path / "m.tw")
+    damage(manifest["state"], arrays)
+    write_archive(tmp_path / "m.tw", manifest, arrays)
+    with pytest.raises(ModelFileError):
+        tw.load(tmp_path / "m.tw")
+
+
+@pytest.mark.parametrize("name", ["blend_classifier", "auto_regressor"])
+def test_files_of_the_first_release_still_open(name):
+    stem = Path(__file__).parent / "saved" / name
+    model = tw.load(stem.with_suffix(".tw"))
+    assert_allclose(answers(model, X_new[:10]), np.loadtxt(stem.with_suffix(".txt")), rtol=1e-4)
+
+
+ROWS_COUNT = "the booster counts rows, so a weight of 2 is not two rows"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning", "ignore:n_seeds")
+@parametrize_with_checks(
+    [
+        tw.BlendClassifier(booster("binary"), n_seeds=2),
+        tw.BlendRegressor([booster(R), booster(R, num_leaves=4)]),
+        tw.AutoClassifier(use_networks=False, n_jobs=1),
+        tw.AutoRegressor(use_networks=False, n_jobs=1),
+    ],
+    expected_failed_checks=lambda model: {
+        f"check_sample_weight_equivalence_on_{form}_data": ROWS_COUNT
+        for form in ("dense", "sparse")
+    },
+)
+def test_scikit_learns_checks(estimator, check, small_portfolio):
+    check(estimator)
