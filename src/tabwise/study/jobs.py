@@ -19,6 +19,7 @@ COMPLETE, PRUNED, FAILED, UNFINISHED = "complete", "pruned", "failed", "unfinish
 # A first prediction pays for imports and caches, which matters only if predicting is quick.
 _QUICK_SECONDS = 2.0
 _LONGEST_ERROR = 500
+_LEAST_SECONDS = 1e-3  # The first trial runs however little time is left.
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Job:
     seed: int | None
     n_jobs: int | None
     bar: Bar | None = None
-    seconds: float = math.inf  # The fit is stopped at the first round that ends later.
+    seconds: float = math.inf  # A fit that has rounds is stopped after this long.
     keep_below: float = -math.inf  # The model comes back if its loss is below this.
 
 
@@ -89,7 +90,11 @@ def _run(job: Job, problem: Problem, test: Features | None) -> Outcome:
     learner.inputs(problem, problem.train.features)
     validation = learner.inputs(problem, problem.validation.features)
     watch, started = _Watch(job, problem), time.perf_counter()
+    if is_hurried := job.seconds < math.inf and "time_limit" not in job.params:
+        learner.limit_time(estimator, max(job.seconds, _LEAST_SECONDS))
     learner.fit(estimator, problem, watch)
+    if is_hurried:
+        learner.limit_time(estimator, None)
     outcome = Outcome(watch.state, seconds=time.perf_counter() - started)
     if learner.watched_metric(problem):
         outcome.curve = np.array(watch.curve, np.float64)

@@ -69,6 +69,9 @@ class Learner:
             self._set_unless_fixed(estimator, n_jobs=n_jobs, verbose=0)
         return estimator
 
+    def limit_time(self, estimator: Any, seconds: float | None) -> None:
+        """Let an estimator that can watch the clock do so, even within a round."""
+
     def _set_unless_fixed(self, estimator: Any, **values: Any) -> None:
         free = estimator.get_params(deep=False).keys() - self.fixed.keys()
         estimator.set_params(**{name: values[name] for name in values.keys() & free})
@@ -117,7 +120,9 @@ class Learner:
         n_classes = len(labels.classes)
         if not hasattr(estimator, "predict_proba"):
             return np.eye(n_classes)[self._codes(labels, np.ravel(estimator.predict(inputs)))]
-        given = np.asarray(estimator.predict_proba(inputs), np.float64)
+        given = np.asarray(estimator.predict_proba(inputs))
+        if given.dtype == np.float32:  # As doubles, they would not quite add up to one.
+            given = given / given.sum(axis=1, keepdims=True, dtype=np.float64)
         probabilities = np.zeros((len(given), n_classes))
         probabilities[:, self._codes(labels, np.asarray(estimator.classes_))] = given
         return probabilities
@@ -148,6 +153,9 @@ class OwnLearner(Learner):
                     f"{self.name!r} sets {name}, which a study cannot honour: it gives every fit "
                     "its validation rows, and starts each afresh."
                 )
+
+    def limit_time(self, estimator: Any, seconds: float | None) -> None:
+        self._set_unless_fixed(estimator, time_limit=seconds)
 
     def fit(self, estimator: Any, problem: Problem, watch: Watcher) -> None:
         own, metric = estimator.eval_metric, problem.metric

@@ -86,6 +86,7 @@ class Trial:
             "number": self.number,
             "state": outcome.state,
             "score": None if math.isnan(outcome.score) else outcome.score,
+            "rounds": len(outcome.curve) or None,
             "seconds": outcome.seconds,
             "elapsed": self.ended,
             "error": outcome.error,

@@ -48,8 +48,8 @@ class Study:
         """A row for each trial, with a column for each parameter."""
         import polars as pl
 
-        types: dict[str, Any] = {"number": int, "state": str, "score": float, "seconds": float}
-        types |= {"elapsed": float, "error": str}
+        types: dict[str, Any] = {"number": int, "state": str, "score": float, "rounds": int}
+        types |= {"seconds": float, "elapsed": float, "error": str}
         columns = [pl.Series(n, [t[n] for t in self._trials], kind) for n, kind in types.items()]
         for name in dict.fromkeys(name for trial in self._trials for name in trial["params"]):
             values = _of_one_type([trial["params"].get(name) for trial in self._trials])

@@ -7,7 +7,6 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -51,11 +50,11 @@ class ClusterWorkers(Workers):
 
     def __init__(self, problem: Problem, client: Any) -> None:
         super().__init__(problem)
-        self._dask, self._client = require("distributed", "dask"), client
-        if not isinstance(client, self._dask.Client) or client.asynchronous:
+        if not isinstance(client, require("distributed", "dask").Client) or client.asynchronous:
             raise TypeError(
                 f"client must be a synchronous dask.distributed.Client, not {client!r}."
             )
+        self._client, self._has_news = client, threading.Event()
         self._scattered: dict[int, Any] = {}
 
     def run(
@@ -68,9 +67,8 @@ class ClusterWorkers(Workers):
                     self._send(_Sent(*item), test, threads, running)
                 if not running:
                     return
-                # A timeout lets this notice workers that have come or gone. A lost future raises.
-                with suppress(TimeoutError, CancelledError):
-                    self._dask.wait(list(running), _POLL_SECONDS, "FIRST_COMPLETED")
+                self._has_news.wait(_POLL_SECONDS)  # The timeout lets it notice new workers.
+                self._has_news.clear()
                 for future in [future for future in running if future.done()]:
                     sent = running.pop(future)
                     if outcome := self._collect(future, sent):
@@ -109,6 +107,7 @@ class ClusterWorkers(Workers):
             allow_other_workers=True,
             pure=False,
         )
+        future.add_done_callback(lambda _: self._has_news.set())
         running[future] = sent
 
     def _scatter(self, rows: Any) -> Any:
@@ -121,7 +120,7 @@ class ClusterWorkers(Workers):
     def _collect(self, future: Any, sent: _Sent) -> Outcome | None:
         """None if the job was lost with its worker, and deserves another try."""
         try:
-            return future.result(timeout=None if future.status == "finished" else _POLL_SECONDS)
+            return future.result(timeout=_SECONDS_WITHOUT_WORKERS)
         except (CancelledError, TimeoutError):
             if sent.n_attempts < _MOST_ATTEMPTS:
                 return None

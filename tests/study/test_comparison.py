@@ -1,0 +1,233 @@
+import itertools
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.calibration import calibration_curve
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import tabwise as tw
+from tabwise.study import standings
+from tests.study.tiny import QUICK_BOOST, QUICK_MLP, Shifted, line, mixed_table, without_times
+
+SPLIT = np.array(["train", "train", "train", "val", "test"])[np.arange(200) % 5]
+TRAIN, VALIDATION, TEST = (np.flatnonzero(SPLIT == part) for part in ("train", "val", "test"))
+
+
+def entries(comparison):
+    table = json.loads(comparison.to_json())["tables"][0]
+    return {(entry["model"], entry["variant"]): entry for entry in table["entries"]}
+
+
+def test_scores_and_ensembles_match_the_protocol_done_by_hand():
+    X, targets = mixed_table()
+    X, y, w = X.select("size").to_numpy(), targets["multiclass"], 1 + np.arange(200) % 3
+    forest = RandomForestClassifier(n_estimators=2, max_depth=2)
+    result = tw.compare({"forest": forest}, X, y, sample_weight=w, split=SPLIT, n_seeds=11)
+    predictions = [
+        forest.set_params(random_state=seed)
+        .fit(X[TRAIN], y[TRAIN], w[TRAIN])
+        .predict_proba(X[TEST])
+        for seed in range(11)
+    ]
+    pooled = [np.mean(predictions[:5], axis=0), np.mean(predictions[5:10], axis=0)]
+    row = result.to_frame().row(0, named=True)
+    for prefix, each in (("", predictions), ("ensemble_", pooled)):
+        scores = [log_loss(y[TEST], p, sample_weight=w[TEST]) for p in each]
+        assert row[f"{prefix}mean"] == pytest.approx(np.mean(scores))
+        assert row[f"{prefix}std"] == pytest.approx(np.std(scores, ddof=1))
+    assert min(row["fit_seconds"], row["predict_seconds"], row["size_bytes"]) > 0
+
+
+def test_our_models_score_as_they_do_outside_a_comparison():
+    X, targets = mixed_table()
+    y = targets["binary"]
+    found = entries(tw.compare([QUICK_BOOST, QUICK_MLP], X, y, split=SPLIT, n_seeds=2, n_jobs=1))
+    for (name, params), kind in (
+        (QUICK_BOOST, tw.BoostClassifier),
+        (QUICK_MLP, tw.NeuralClassifier),
+    ):
+        model = kind(random_state=1, n_jobs=1).set_params(
+            **{"network": name} if name == "mlp" else {}
+        )
+        model.set_params(**params).fit(X[TRAIN], y[TRAIN], eval_set=(X[VALIDATION], y[VALIDATION]))
+        expected = log_loss(y[TEST], model.predict_proba(X[TEST]))
+        assert found[name, "default"]["scores"][1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("peer", ["lightgbm", "xgboost", "catboost"])
+@pytest.mark.parametrize(
+    ("task", "metric", "best_of"),
+    [("regression", "mse", min), ("binary", "auc", max), ("multiclass", "accuracy", max)],
+)
+def test_peers_read_categories_and_keep_their_best_round(peer, task, metric, best_of):
+    pytest.importorskip(peer)
+    X, targets = mixed_table()
+    model, weights = (peer, {"n_estimators": 25}), 1 + np.arange(200) % 2
+    options = {"metric": metric, "sample_weight": weights, "n_seeds": 1, "n_jobs": 1}
+    found = entries(tw.compare([model], X, targets[task], n_trials=2, **options))
+    default = found[peer, "default"]
+    curve = [score for _, score in default["learning_curve"]]
+    assert default["validation_mean"] == pytest.approx(best_of(curve), rel=1e-5)
+    assert [t["state"] for t in found[peer, "tuned"]["tuning"]["trials"]] == ["complete"] * 2
+    blind = entries(tw.compare([model], X.drop("town"), targets[task], **options))
+    assert default["learning_curve"] != blind[peer, "default"]["learning_curve"]
+
+
+def test_test_rows_reach_no_choice():
+    """Whatever the test rows hold, everything but their own scores stays the same."""
+    X, targets = mixed_table()
+    y, is_test = targets["regression"], pl.Series(SPLIT == "test")
+    models = [QUICK_BOOST, QUICK_MLP, ("lightgbm", {"n_estimators": 20}), Ridge()]
+
+    def run(X, y, weights):
+        options = {"spaces": {"Ridge": {"alpha": (0.01, 100.0, "log")}}, "sample_weight": weights}
+        found = entries(
+            tw.compare(models, X, y, split=SPLIT, n_trials=4, n_seeds=1, n_jobs=1, **options)
+        )
+        names = ("params", "tuning", "validation_mean", "learning_curve")
+        choices = {key: without_times({n: e[n] for n in names}) for key, e in found.items()}
+        sizes = {key: e["size_bytes"] for key, e in found.items()}
+        return choices, sizes, {key: e["mean"] for key, e in found.items()}
+
+    choices, sizes, scores = run(X, y, np.ones(200))
+    poisoned = X.with_columns(
+        size=pl.when(is_test).then(1e6 * pl.col("size")).otherwise("size"),
+        gappy=pl.when(is_test).then(float("inf")).otherwise("gappy"),
+        town=pl.when(is_test).then(pl.lit("Aberdeen")).otherwise("town"),
+    )
+    after = run(poisoned, np.where(is_test, -1e3 * y, y), np.where(is_test, 50.0, 1.0))
+    assert after[:2] == (choices, sizes)
+    assert all(after[2][key] > 100 * score for key, score in scores.items())
+    # The same change to one validation row does show, so this test can fail.
+    moved = run(X, np.where(np.arange(200) == VALIDATION[0], -1e3 * y, y), np.ones(200))[0]
+    assert all(moved[key] != choices[key] for key in choices)
+
+
+def test_the_top_group_is_those_not_significantly_worse():
+    models = {"far": Shifted(5, 0.1), "best": Shifted(1, 0.1), "close": Shifted(1.01, 0.1)}
+    result = tw.compare(models, *line())
+    rows = result.to_frame().select("model", "top", "rank", "p_value").rows()
+    assert [row[:3] for row in rows] == [("best", True, 1), ("close", True, 2), ("far", False, 3)]
+    assert rows[2][3] == pytest.approx(1 / 252)
+    assert str(result).startswith("best leads with rmse 1.0")
+    assert "close is not significantly worse" in str(result)
+    del models["close"]
+    assert str(tw.compare(models, *line())).startswith("best is best")
+
+
+def test_too_few_seeds_mark_nobody_and_say_so():
+    result = tw.compare({"a": Shifted(1), "b": Shifted(9)}, *line(), n_seeds=4)
+    assert result.to_frame().select("top", "ensemble_mean").rows() == [(None, None)] * 2
+    assert "Too few seeds: the Wilcoxon test needs 5" in str(result)
+
+
+def test_models_without_randomness_get_a_caveat():
+    assert "do not vary with the seed" in str(
+        tw.compare({"a": Shifted(1), "b": Shifted(2)}, *line())
+    )
+
+
+@given(st.permutations(range(11)))
+def test_the_p_value_is_the_share_of_divisions_as_extreme(order):
+    sums = [sum(chosen) for chosen in itertools.combinations(range(11), 5)]
+    expected = np.mean(np.array(sums) >= sum(order[:5]))
+    assert standings.p_value(order[:5], order[5:]) == pytest.approx(expected)
+
+
+def test_calibration_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    p = rng.random(500)
+    y = (rng.random(500) < p**2).astype(int)
+    found = standings.binned_outcomes(y, np.c_[1 - p, p], None)
+    observed, predicted = calibration_curve(y, p, n_bins=10, strategy="quantile")
+    assert found == {"predicted": pytest.approx(predicted), "observed": pytest.approx(observed)}
+
+
+def test_several_tables_give_average_ranks():
+    X, y = line()
+    models = {"low": Shifted(0), "mid": Shifted(1), "high": Shifted(2)}
+    tables = {"a": (X, y), "b": (X, y + 0.9), "c": {"X": X, "y": y + 1.2, "metric": "r2"}}
+    result = tw.compare(models, tables=tables, n_seeds=1)
+    ranks = dict(result.ranks().select("model", "mean_rank").rows())
+    assert ranks == pytest.approx({"mid": 4 / 3, "low": 2, "high": 8 / 3})
+    assert str(result).startswith("mid has the best average rank over 3 tables: 1.33.")
+    assert result.to_frame()["metric"].to_list() == ["rmse"] * 6 + ["r2"] * 3
+
+
+def test_tuned_is_entered_beside_default_where_there_is_a_space():
+    models = {"tunable": Shifted(5), "plain": Shifted(3)}
+    result = tw.compare(models, *line(), n_trials=8, spaces={"tunable": {"shift": (1, 2)}})
+    rows = result.to_frame().select("model", "variant", pl.col("mean").round(6)).rows()
+    assert rows == [("tunable", "tuned", 1), ("plain", "default", 3), ("tunable", "default", 5)]
+    assert "Not tuned, for lack of a search space: plain" in str(result)
+
+
+def test_a_model_that_fails_comes_last_and_the_others_go_on():
+    broken = Shifted(1, fails_above=0)
+    with pytest.warns(UserWarning, match="broken .* failed altogether: ArithmeticError"):
+        result = tw.compare({"broken": broken, "sound": Shifted(9)}, *line())
+    assert result.to_frame().select("model", "n_seeds").rows() == [("sound", 5), ("broken", 0)]
+    with pytest.raises(RuntimeError, match=r"No model gave a result\. .* too far"):
+        tw.compare([broken], *line())
+
+
+def test_a_pipeline_reads_the_users_columns_and_other_estimators_get_numbers():
+    X, targets = mixed_table()
+    X, y = X.drop("gappy"), targets["binary"]
+    columns = make_column_transformer(("passthrough", ["size"]), (OneHotEncoder(), ["town"]))
+    models = {
+        "own": make_pipeline(columns, StandardScaler(), LogisticRegression()),
+        "bare": make_pipeline(StandardScaler(), LogisticRegression()),
+    }
+    means = tw.compare(models, X, y, split=SPLIT, n_seeds=1).to_frame()["mean"].to_list()
+    fitted = models["own"].fit(X[TRAIN], y[TRAIN])
+    assert means == pytest.approx([log_loss(y[TEST], fitted.predict_proba(X[TEST]))] * 2)
+
+
+def test_a_sparse_table_scores_as_its_dense_form():
+    X = sparse.random_array((200, 5), density=0.5, rng=0)
+    y, models = (
+        X @ np.arange(5.0),
+        [QUICK_BOOST, Ridge(tol=1e-9), ("lightgbm", {"n_estimators": 5})],
+    )
+    results = [tw.compare(models, t, y, n_seeds=1, n_jobs=1).to_frame() for t in (X, X.toarray())]
+    assert results[0]["mean"].to_list() == pytest.approx(results[1]["mean"].to_list(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("models", "arguments", "message"),
+    [
+        ([], {}, "models is empty"),
+        ([Shifted(), Shifted(1)], {}, "2 of the models are called 'Shifted'"),
+        (
+            [Shifted(), LogisticRegression()],
+            {},
+            "is for classification, but the task is regression",
+        ),
+        ([Shifted()], {"n_seeds": 0}, "n_seeds must be"),
+        ([Shifted()], {"n_trials": 3}, "None of the models has a built-in search space"),
+        ([Shifted()], {"n_trials": 3, "spaces": {"shifted": {}}}, "among the models' names"),
+        (["boost"], {"spaces": {"boost": {"max_bin": (9, 99)}}}, "no effect without n_trials"),
+        (["boost"], {"tables": {"a": line()}}, "X belongs to one table"),
+    ],
+)
+def test_faults_are_named(models, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        tw.compare(models, *line(), **arguments)
+
+
+def test_a_fault_in_the_last_table_is_found_before_the_first_is_fitted(tmp_path):
+    X, y = line()
+    with pytest.raises(ValueError, match="Table 'b': y must have one value"):
+        tw.compare([Shifted(log=tmp_path / "log")], tables={"a": (X, y), "b": (X, y[1:])})
+    assert not (tmp_path / "log").exists()

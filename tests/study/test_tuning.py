@@ -1,0 +1,160 @@
+import json
+import logging
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
+from sklearn.svm import LinearSVC
+
+import tabwise as tw
+from tabwise.study.pruning import set_bar
+from tests.study.tiny import QUICK_BOOST, QUICK_MLP, Shifted, line, mixed_table
+
+SHIFTS = {"shift": (-10.0, 10.0)}
+
+
+def test_tpe_closes_in_on_the_optimum_in_silence(capfd, caplog):
+    with caplog.at_level(logging.INFO):
+        study = tw.tune(Shifted(), *line(), space=SHIFTS, n_trials=40)
+    trials = study.to_frame()
+    assert trials["score"].to_numpy() == pytest.approx(trials["shift"].abs().to_numpy())
+    # Random draws would have a median of 5.
+    assert trials["score"][20:].median() < 2.5
+    assert (
+        study.best_score == trials["score"].min() == pytest.approx(abs(study.best_params["shift"]))
+    )
+    assert study.best_model.estimator.shift == study.best_params["shift"]
+    assert json.loads(study.to_json())["best_params"] == study.best_params
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_metric_that_rises_is_maximised():
+    def closeness(y_true, y_pred):
+        return -np.abs(y_true - y_pred).mean()
+
+    closeness.higher_is_better = True
+    space = lambda trial: {"shift": trial.suggest_int("shift", 1, 3)}  # noqa: E731
+    study = tw.tune(Shifted(), *line(), space=space, metric=closeness, n_trials=12)
+    assert (study.metric, study.best_params) == ("closeness", {"shift": 1})
+
+
+@pytest.mark.parametrize("model", [QUICK_BOOST, QUICK_MLP, "lightgbm", "xgboost"], ids=str)
+def test_the_best_model_earns_the_best_score_on_raw_rows(model):
+    (X, y), (X_val, y_val) = mixed_table(), mixed_table(80, seed=1)
+    weights = np.arange(80) % 3
+    study = tw.tune(
+        model,
+        X,
+        y["binary"],
+        eval_set=(X_val, y_val["binary"]),
+        eval_sample_weight=weights,
+        n_trials=3,
+        n_jobs=1,
+    )
+    probabilities = study.best_model.predict_proba(X_val.select(reversed(X_val.columns)))
+    expected = log_loss(y_val["binary"], probabilities, sample_weight=weights)
+    assert study.best_score == pytest.approx(expected, rel=1e-5)
+    assert set(study.best_model.predict(X_val)) <= {"yes", "no"}
+    trials = json.loads(study.to_json())["trials"]
+    assert [trial["state"] for trial in trials] == ["complete"] * 3
+    assert trials[0]["params"] == {}
+
+
+def test_our_best_model_is_an_ordinary_one(tmp_path):
+    X, y = mixed_table()
+    split = np.array(["train", "train", "val", "test"])[np.arange(200) % 4]
+    model = tw.BoostClassifier(n_estimators=10, eval_metric="auc", random_state=7)
+    study = tw.tune(model, X, y["binary"], split=split, n_trials=3, time_limit=1e6, n_jobs=1)
+    best = study.best_model
+    held = best.predict_proba(X[2::4])[:, 1]
+    assert study.best_score == pytest.approx(roc_auc_score(y["binary"][2::4], held))
+    assert best.get_params() == clone(model).set_params(**study.best_params).get_params()
+    best.save(tmp_path / "best.tw")
+    assert tw.load(tmp_path / "best.tw").predict_proba(X[2::4])[:, 1].tolist() == held.tolist()
+    assert not hasattr(model, "schema_")
+
+
+def test_a_failed_trial_is_recorded_and_the_search_goes_on():
+    trials = tw.tune(Shifted(fails_above=0), *line(), space=SHIFTS, n_trials=15).to_frame()
+    assert (trials["state"] == "failed").to_list() == (trials["shift"] > 0).to_list()
+    assert set(trials["error"]) == {None, "ArithmeticError: too far"}
+    with pytest.raises(RuntimeError, match=r"None of the 20 trials .* too far"):
+        tw.tune(Shifted(fails_above=-99), *line(), space=SHIFTS, time_limit=1e6)
+
+
+def test_no_trial_starts_after_the_time_limit():
+    trials = tw.tune(Shifted(pause=0.05), *line(), space=SHIFTS, time_limit=0.3).to_frame()
+    assert len(trials) <= 6
+    assert trials["elapsed"][-1] > 0.25
+
+
+@pytest.mark.parametrize("model", [QUICK_BOOST, QUICK_MLP, "lightgbm", "xgboost"], ids=str)
+def test_the_time_limit_cuts_a_trial_short(model):
+    X, y = mixed_table()
+    slow = (model[0], model[1] | {"n_estimators": 10**6}) if model is QUICK_BOOST else model
+    with pytest.warns(UserWarning, match="No trial finished"):
+        study = tw.tune(slow, X, y["regression"], time_limit=1e-9, metric="mae", n_jobs=1)
+    assert study.to_frame().select("state", "rounds").rows() == [("unfinished", 1)]
+    assert mean_absolute_error(y["regression"], study.best_model.predict(X)) > 0
+
+
+@pytest.mark.parametrize("model", [("boost", {"preset": "plain"}), "lightgbm", "xgboost"], ids=str)
+def test_pruning_stops_hopeless_trials_and_keeps_the_winner(model):
+    X, y = mixed_table()
+    space = {"learning_rate": [1e-5, 0.1, 0.2, 0.3], "n_estimators": 40}
+    whole, pruned = (
+        tw.tune(model, X, y["regression"], space=space, n_trials=10, pruning=pruning, n_jobs=1)
+        for pruning in (False, True)
+    )
+    assert set(whole.to_frame()["state"]) == {"complete"}
+    last = pruned.to_frame().filter(learning_rate=1e-5).row(-1, named=True)
+    assert (last["state"], last["rounds"]) == ("pruned", 10)
+    assert pruned.best_score == whole.best_score
+
+
+def test_a_slow_starter_that_will_win_is_not_pruned():
+    rounds = np.arange(1, 1001)
+
+    def first_ruled_out(curve):
+        return next((n for n in rounds if bar.rules_out(curve[:n])), None)
+
+    quick = 0.5 + 0.5 * np.exp(-rounds[:150] / 20)
+    assert set_bar([quick] * 2) is None
+    bar = set_bar([quick] * 3)
+    assert first_ruled_out(0.45 + 0.55 * np.exp(-rounds / 40)) is None
+    assert first_ruled_out(0.6 + 0.4 * np.exp(-rounds / 20)) < 150
+
+
+def test_a_classifier_without_probabilities_is_scored_by_accuracy():
+    X, y = mixed_table()
+    study = tw.tune(LinearSVC(), X, y["multiclass"], space={"C": [1e-6, 1.0]}, n_trials=6)
+    assert (study.metric, study.best_params) == ("accuracy", {"C": 1.0})
+    assert (study.best_model.predict(X) == y["multiclass"]).mean() > 0.7
+    with pytest.raises(ValueError, match="gives no probabilities, which auc needs"):
+        tw.tune(LinearSVC(), X, y["binary"], space={"C": [1.0]}, metric="auc")
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        ("resnt", {}, "Did you mean 'resnet'"),
+        (Shifted, {}, "A model must be"),
+        (Shifted(), {}, "no built-in search space"),
+        (Shifted(), {"space": {"shfit": (0, 1)}}, "Invalid parameter 'shfit'"),
+        (Shifted(), {"space": lambda trial: 3}, "must return a dict"),
+        (Shifted(), {"sample_weight": np.ones(50)}, "takes no sample_weight"),
+        (Shifted(), {"task": "classification"}, "is for regression"),
+        (tw.BoostRanker(), {}, "no ranker"),
+        (tw.BoostRegressor(validation=0.3), {}, "sets validation"),
+        (("lightgbm", {"metric": "l1"}), {}, "cannot set metric"),
+        ("boost", {"n_trials": 0}, "n_trials must be"),
+        ("boost", {"time_limit": -1}, "time_limit must be"),
+        ("boost", {"random_state": None}, "random_state must be"),
+        ("boost", {"eval_set": line(), "time": np.arange(50)}, "eval_set and time"),
+        ("boost", {"client": "tcp://127.0.0.1:1"}, "client must be"),
+    ],
+)
+def test_faults_are_named_before_any_fit(model, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        tw.tune(model, *line(), **arguments)
