@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Kernels check no bounds, so these run a second time with the checks compiled in.
+KERNEL_TESTS := tests/forest $(patsubst %,tests/boost/test_%.py,binning trees automatic ranking constraints)
 
 .PHONY: demo test lint benchmark-tools
 
@@ -9,6 +11,7 @@ demo: .venv/installed
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --quiet
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --quiet $(KERNEL_TESTS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -1,0 +1,65 @@
+"""Files of every format version open, and give the answers that they gave when they were written.
+
+Never write one again. Add a new version's files with: python -m tests.test_saved_models
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tabwise as tw
+from tabwise.storage import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "saved"
+STEPS = np.arange(330)
+X = {
+    "ratio, top": np.where(STEPS % 13 == 0, np.nan, STEPS * 37 % 101 + 1.0),
+    "bottom": STEPS * 53 % 89 + 1,
+    "word": [None if i % 11 == 0 else "abcde"[i % 5] for i in STEPS],
+    "shop": [f"shop {i % 55}" for i in STEPS],
+    "day": (STEPS * 7 % 97).astype("M8[D]"),
+}
+Y = np.log(np.nan_to_num(X["ratio, top"], nan=1) / X["bottom"]) + STEPS % 5 + STEPS % 55 / 20
+LABELS = np.array(["low", "mid", "high"])[np.digitize(Y, [2, 4])]
+
+
+def answers(model):
+    found = {"raw": model.predict_raw(X), "credit": model.explain(X).values}
+    if hasattr(model, "predict_interval"):
+        found["intervals"] = model.predict_interval(X)
+    found = {name: values[:4].tolist() for name, values in found.items()}
+    return found | {"classes": [*map(str, getattr(model, "classes_", ()))]}
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.tw")), ids=lambda path: path.stem)
+def test_a_saved_model_answers_as_it_did(path):
+    found, expected = answers(tw.load(path)), json.loads(path.with_suffix(".json").read_text())
+    assert found.pop("classes") == expected.pop("classes")
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, 1e-4, 1e-5)
+
+
+def test_the_current_version_has_files():
+    assert list(FOLDER.glob(f"*-{FORMAT_VERSION}.tw"))
+
+
+def write_files():
+    trees = {"n_estimators": 4, "num_leaves": 6, "column_pairs": 2, "validation": 0.2}
+    network = {"network": tw.networks.TabM(k=2, n_blocks=1, d_block=4), "max_epochs": 2}
+    for model in (
+        tw.BoostRegressor(**trees).fit(X, Y),
+        tw.BoostClassifier(**trees).fit(X, LABELS),
+        tw.BoostRanker(**trees).fit(X, np.digitize(Y, [2, 4]), qid=STEPS // 10),
+        tw.NeuralRegressor(**network).fit(X, Y),
+        tw.NeuralClassifier(**network).fit(X, LABELS),
+    ):
+        path = FOLDER / f"{type(model).__name__}-{FORMAT_VERSION}.tw"
+        if not path.exists():
+            model.save(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")
+
+
+if __name__ == "__main__":
+    write_files()
