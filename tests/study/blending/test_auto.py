@@ -98,7 +98,8 @@ def test_a_callback_stops_it(small_portfolio):
 
 
 def test_with_no_time_there_is_still_a_model(small_portfolio):
-    model = auto(time_limit=1e-6).fit(X, y)
+    with pytest.warns(UserWarning, match="time_limit ran out"):
+        model = auto(time_limit=1e-6).fit(X, y)
     assert by_name(model, "note")["boost"] == "no time"
     assert np.isfinite(model.predict(X_new)).all()
 

@@ -32,7 +32,7 @@ class Pretender:
         self.now += spent
         return Fitted(spent, y + self.rng.normal(0, noise, y.shape), limit, seconds > limit, spent)
 
-    def warm_up(self, whole):
+    def warm_up_boosters(self, whole):
         pass
 
     def refit(self, models, whole, seed, limit):

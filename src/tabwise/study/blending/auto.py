@@ -27,10 +27,11 @@ from tabwise.table.targets import Labels, check_weights, class_weights, numeric_
 if TYPE_CHECKING:
     import polars as pl
 
-# The rest of the limit is for the last model to stop, and for scoring the blend.
-_TRAINING_SHARE = 0.96
+# Kept back for the last model to stop and for scoring the blend: a share of the limit, and seconds.
+_CLOSING_SHARE, _CLOSING_SECONDS = 0.03, 0.2
 # The part of a booster's weight that goes to its model of all rows, beside those of several folds.
 _REFIT_SHARE = 0.5
+_NO_TIME = "time_limit ran out before even the quickest model was trained in full. Raise it."
 _NO_TORCH = (
     "PyTorch is not installed, so only boosters are blended. Install it with: pip install "
     "'tabwise[neural]', or set use_networks=False."
@@ -87,7 +88,8 @@ class _Auto(Mixture):
         sets = read_eval_sets(eval_set, eval_sample_weight, schema, whole.labels, name)
         folds = self._make_folds(whole, sets, groups, seed)
         candidates = choose_candidates(whole.rows, self._obstacle_to_networks())
-        deadline = started + _TRAINING_SHARE * self.time_limit
+        closing = min(_CLOSING_SHARE * self.time_limit + _CLOSING_SECONDS, self.time_limit / 4)
+        deadline = started + self.time_limit - closing
         deciding = f"eval_{len(sets) - 1}" if sets else "validation"
         curves: dict[str, list[float]] = {metric.name: [] for metric in metrics}
 
@@ -112,6 +114,8 @@ class _Auto(Mixture):
                 return self._fit_alone(trainer, whole, deadline)
             race = Race(candidates, folds, trainer, deadline, on_stage)
             race.run()
+        if race.running == race.entries[:1] and race.running[0].fits[0].was_cut:
+            warnings.warn(_NO_TIME, stacklevel=2)
         self._conclude(race, metrics, {deciding: curves}, time.monotonic() - started)
         for i, (rows, truth) in reversed(list(enumerate(sets[:-1]))):
             raw = self._raw(rows)

@@ -57,6 +57,10 @@ class Folds:
         """The rows that the first folds hold out."""
         return self.pool.take(self._count_rows(n_folds)[0])
 
+    def truth(self, n_folds: int) -> Truth:
+        """That of `scored`, without a copy of its table."""
+        return self.pool.truth.take(self._count_rows(n_folds)[0])
+
     def join(self, scores: Sequence[np.ndarray]) -> np.ndarray:
         """The first folds' scores as those of `scored`. A row held several times gets the mean."""
         rows, counts = self._count_rows(len(scores))
@@ -101,13 +105,16 @@ def make_folds(whole: Sample, validation: Any, groups: Any, seed: int) -> Folds:
             len(last[1])
         )
 
-    splits, weightless = [], np.setdiff1d(np.arange(n_rows), counted)
+    splits, is_weightless = [], np.ones(n_rows, bool)
+    is_weightless[counted] = False
     for way in ways:
         train, held = split_holdout(n_rows, way, strata=strata, groups=codes, seed=seed)
-        held = np.intersect1d(held, counted)
-        if len(held) and np.isin(train, counted).any():
+        held = held[~is_weightless[held]]
+        if len(held) and not is_weightless[train].all():
             # Rows of weight zero teach nothing, but may be all that there is of a class.
-            splits.append((np.union1d(train, weightless), held))
+            is_trained = is_weightless.copy()
+            is_trained[train] = True
+            splits.append((np.flatnonzero(is_trained), held))
     return Folds(whole, whole, splits)
 
 

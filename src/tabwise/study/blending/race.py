@@ -22,6 +22,8 @@ from tabwise.study.blending.weights import learn_weights
 _SCREENING_SHARE = 0.5
 # If even the quickest booster runs out of time, the table is large: one good model gets nearly all.
 _LARGE_TABLE_SHARE = 0.9
+# The first model gets this share even if compiling the engine has used up the limit.
+_LEAST_FIRST_SHARE = 0.1
 _REFIT_COST = 1.3  # In fits of one fold. It has a quarter more rows.
 # A candidate is worth its time while its share of the weight, over that of the cost, is this.
 _LEAST_YIELD = 0.3
@@ -63,8 +65,9 @@ class Race:
         self._is_stopped = False
 
     def run(self) -> None:
-        self._trainer.warm_up(self.folds.whole)
-        self._screen()
+        least = _LEAST_FIRST_SHARE * self._seconds_left
+        self._trainer.warm_up_boosters(self.folds.whole)
+        self._screen(least)
         for fold in range(1, len(self.folds.splits)):
             if not self._is_stopped:
                 self._drop_laggards(len(self.folds.splits) - fold)
@@ -82,7 +85,7 @@ class Race:
     def score(self, metric: Metric, n_folds: int, entry: Entry | None = None) -> float:
         """Of one entry, or of the blend, on the rows of the first folds."""
         raw = self.blended_scores(n_folds) if entry is None else self.scores(entry, n_folds)
-        return self.folds.scored(n_folds).truth.score(metric, raw)
+        return self.folds.truth(n_folds).score(metric, raw)
 
     @property
     def _seconds_left(self) -> float:
@@ -91,10 +94,10 @@ class Race:
     def _spare_seconds(self) -> float:
         return self._seconds_left - _REFIT_COST * sum(entry.cost for entry in self._to_refit())
 
-    def _screen(self) -> None:
+    def _screen(self, least_for_first: float) -> None:
         budget, (first, *others) = self._seconds_left, self.entries
         # Whatever is wrong with the input shows here, and is the user's to see.
-        self._fit(first, 0, budget * first.candidate.share, None)
+        self._fit(first, 0, max(budget * first.candidate.share, least_for_first), None)
         self._admit(first)
         guide = None
         for entry in others:
@@ -114,11 +117,12 @@ class Race:
 
     def _admit(self, entry: Entry) -> None:
         self.running.append(entry)
+        entry.note = "cut short by time" if entry.fits[0].was_cut else ""
         self._weigh()
 
     def _weigh(self, announce: bool = True) -> None:
         scores = [self.scores(entry, self.n_folds) for entry in self.running]
-        weights = learn_weights(scores, self.folds.scored(self.n_folds).truth)
+        weights = learn_weights(scores, self.folds.truth(self.n_folds))
         for entry, weight in zip(self.running, weights, strict=True):
             entry.weight = float(weight)
         if announce:
@@ -154,6 +158,9 @@ class Race:
 
     def _try(self, entry: Entry, fold: int, seconds: float, guide: Any) -> bool:
         try:
+            if entry.candidate.is_network and fold == 0:
+                self._trainer.warm_up_networks()
+                seconds = min(seconds, self._spare_seconds())
             self._fit(entry, fold, seconds, guide)
         except TooSlow:
             entry.note = "no time"
@@ -165,6 +172,7 @@ class Race:
         started = time.monotonic()
         try:
             sides = self.folds.training(fold), self.folds.held(fold)
+            seconds -= time.monotonic() - started
             entry.fits.append(self._trainer.fit(entry.candidate, *sides, fold, seconds, guide))
         finally:
             entry.seconds += time.monotonic() - started

@@ -49,13 +49,16 @@ class Trainer:
     seed: int
     on_iteration: Callable[[str], None]  # Gets the candidate's name.
 
-    def warm_up(self, whole: Sample) -> None:
+    def warm_up_boosters(self, whole: Sample) -> None:
         """Load or compile the engine, so that this does not pass for a model's own cost."""
-        few = whole.take(whole.truth.weighted_rows()[:_PROBE_ROWS])
-        model = self._make(
-            "Boost", few, 0, {"n_estimators": 1, "subsample": 0.5, "sampling": "mvs"}
-        )
-        model.fit(few.rows, few.y).predict(few.rows)
+        few = _few_rows(whole)
+        model = self._make("Boost", few, 0, {"n_estimators": 1, "sampling": "mvs"})
+        model.fit(few.rows, few.y, few.truth.weights, eval_set=(few.rows, few.y)).predict(few.rows)
+
+    def warm_up_networks(self) -> None:
+        """Likewise for PyTorch, which loads much of itself only at its first step."""
+        model = tabwise.NeuralRegressor("mlp", max_epochs=1, n_jobs=self.n_jobs, verbose=0)
+        model.fit(np.eye(2), np.arange(2))
 
     def fit(
         self, candidate: Candidate, train: Sample, held: Sample, fold: int, limit: float, guide: Any
@@ -124,17 +127,22 @@ class Trainer:
 
     def _probe(self, model: Any, train: Sample, deadline: float) -> None:
         """Time a step on a few rows, since only that tells what this machine can do."""
-        rows = train.truth.weighted_rows()
-        few = np.sort(np.random.default_rng(0).permutation(rows)[:_PROBE_ROWS])
+        few, n_rows = _few_rows(train), len(train.truth.weighted_rows())
+        target = np.arange(len(few.y))  # Any that varies will do.
         moments: list[float] = []
-        # The second epoch is timed, as the first pays for PyTorch's start. Any target will do.
         probe = tabwise.NeuralRegressor(model.network, n_jobs=self.n_jobs, verbose=0)
         probe.set_params(max_epochs=3, patience=0, batch_size=_PROBE_ROWS)
         probe.set_params(time_limit=max(deadline - time.monotonic(), 1e-3))
-        probe.fit(train.rows.take(few), few, callbacks=[lambda _: moments.append(time.monotonic())])
-        per_row = np.diff(moments).min(initial=np.inf) / len(few)
-        if _FEWEST_EPOCHS * per_row * len(rows) > deadline - time.monotonic():
+        probe.fit(few.rows, target, callbacks=[lambda _: moments.append(time.monotonic())])
+        per_row = np.diff(moments).min(initial=np.inf) / len(target)
+        if _FEWEST_EPOCHS * per_row * n_rows > deadline - time.monotonic():
             raise TooSlow
+
+
+def _few_rows(sample: Sample) -> Sample:
+    rows = sample.truth.weighted_rows()
+    size = min(len(rows), _PROBE_ROWS)
+    return sample.take(np.sort(np.random.default_rng(0).choice(rows, size, replace=False)))
 
 
 def _choices(booster: Any) -> dict[str, Any]:
