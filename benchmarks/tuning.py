@@ -1,6 +1,6 @@
 """What pruning saves and costs in a search, and how much of a trial goes to preparing the rows.
 
-    python -m benchmarks.tuning [--tables california adult] [--trials 30] [--fresh]
+    python -m benchmarks.tuning [--tables higgs_subset adult] [--trials 20] [--fresh]
 
 Both searches tune the booster on the table's own split. The shares are those of one booster trial
 with 50 leaves at a learning rate of 0.05, and of the MLP's shortest trial, which is 18 epochs.
@@ -16,6 +16,7 @@ from benchmarks.tables import catalogue, real_part
 from tabwise.neural.preprocessing import Preprocessor
 from tabwise.neural.settings import DEFAULT_PATIENCE
 
+_SHARE_TABLES = ("california", "adult")
 _TRIAL = {
     "num_leaves": 50,
     "learning_rate": 0.05,
@@ -58,8 +59,8 @@ def shares(table: str) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", default=["california", "adult", "higgs_subset"])
-    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--tables", nargs="+", default=["higgs_subset"])
+    parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--fresh", action="store_true")
     flags = parser.parse_args()
     results, rows = Results("tuning", flags.fresh), []
@@ -69,10 +70,11 @@ def main() -> None:
             for pruning in (False, True)
         )
         scores = (f"{score:.4f}" for score in (whole["default"], whole["best"], pruned["best"]))
-        parts = (f"{share:.1%}" for share in results.get(f"{table} shares", shares, table))
-        rows.append([table, *scores, f"{pruned['rounds'] / whole['rounds']:.0%}", *parts])
-    header = ["Table", "Default", "Tuned", "Tuned, pruned", "Rounds", "Binning", "Preprocessing"]
-    print_table(header, rows)
+        rows.append([table, *scores, f"{pruned['rounds'] / whole['rounds']:.0%}"])
+    print_table(["Table", "Default", "Tuned", "Tuned with pruning", "Rounds with pruning"], rows)
+    measured = {table: results.get(f"{table} shares", shares, table) for table in _SHARE_TABLES}
+    rows = [[table, *(f"{share:.1%}" for share in pair)] for table, pair in measured.items()]
+    print_table(["Table", "Binning", "Preprocessing"], rows)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def test_the_report_leads_with_the_answer_and_users_text_stays_text(tmp_path):
     assert "\x1b" not in html + str(result)
     titles = ["Score against time", "Learning curves", "Score against tuning time", "Calibration"]
     assert list(page.charts) == titles
-    assert all(any("_<script>x</script>$^$" in t for t in texts) for texts in page.charts.values())
+    assert all(any("_<script>x</script>$^" in t for t in texts) for texts in page.charts.values())
     assert "Share that is z<b>" in page.charts["Calibration"]
 
 

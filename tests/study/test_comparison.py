@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.calibration import calibration_curve
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
@@ -20,7 +21,7 @@ from tabwise.study import standings
 from tests.study.tiny import QUICK_BOOST, QUICK_MLP, Shifted, line, mixed_table, without_times
 
 SPLIT = np.array(["train", "train", "train", "val", "test"])[np.arange(200) % 5]
-TRAIN, VALIDATION, TEST = (np.flatnonzero(SPLIT == part) for part in ("train", "val", "test"))
+TRAIN, VALIDATION, TEST = (np.flatnonzero(part == SPLIT) for part in ("train", "val", "test"))
 
 
 def entries(comparison):
@@ -192,6 +193,16 @@ def test_a_pipeline_reads_the_users_columns_and_other_estimators_get_numbers():
     means = tw.compare(models, X, y, split=SPLIT, n_seeds=1).to_frame()["mean"].to_list()
     fitted = models["own"].fit(X[TRAIN], y[TRAIN])
     assert means == pytest.approx([log_loss(y[TEST], fitted.predict_proba(X[TEST]))] * 2)
+
+
+def test_the_automatic_blend_can_enter():
+    X, targets = mixed_table(100)
+    auto = ("auto", {"time_limit": 0.5, "use_networks": False})
+    result = tw.compare([auto, DummyClassifier()], X, targets["binary"], n_seeds=1, n_jobs=1)
+    assert result.to_frame().select("model", "n_seeds").rows() == [
+        ("auto", 1),
+        ("DummyClassifier", 1),
+    ]
 
 
 def test_a_sparse_table_scores_as_its_dense_form():

@@ -126,6 +126,21 @@ def test_a_slow_starter_that_will_win_is_not_pruned():
     assert first_ruled_out(0.6 + 0.4 * np.exp(-rounds / 20)) < 150
 
 
+@pytest.mark.parametrize(
+    ("peer", "fixed", "drawn"),
+    [
+        ("lightgbm", {"num_iterations": 3, "min_data_in_leaf": 2}, "min_child_samples"),
+        ("xgboost", {"n_estimators": 3, "eta": 0.5}, "learning_rate"),
+        ("catboost", {"iterations": 3, "max_depth": 2}, "depth"),
+    ],
+)
+def test_a_peers_synonym_fixes_the_parameter(peer, fixed, drawn):
+    pytest.importorskip(peer)
+    trials = tw.tune((peer, fixed), *line(), n_trials=2, n_jobs=1).to_frame()
+    assert trials["rounds"].to_list() == [3, 3]
+    assert drawn not in trials.columns
+
+
 def test_a_classifier_without_probabilities_is_scored_by_accuracy():
     X, y = mixed_table()
     study = tw.tune(LinearSVC(), X, y["multiclass"], space={"C": [1e-6, 1.0]}, n_trials=6)
@@ -148,6 +163,7 @@ def test_a_classifier_without_probabilities_is_scored_by_accuracy():
         (tw.BoostRanker(), {}, "no ranker"),
         (tw.BoostRegressor(validation=0.3), {}, "sets validation"),
         (("lightgbm", {"metric": "l1"}), {}, "cannot set metric"),
+        ("lightgbm", {"space": {"num_leafs": (2, 9)}}, "no parameter 'num_leafs'"),
         ("boost", {"n_trials": 0}, "n_trials must be"),
         ("boost", {"time_limit": -1}, "time_limit must be"),
         ("boost", {"random_state": None}, "random_state must be"),

@@ -18,7 +18,7 @@ def compare(
     data: Annotated[list[str], typer.Argument(metavar="DATA...", help="One table, or several.")],
     target: Annotated[Many, option("COLUMN", "What to predict: once, or for each table.")] = None,
     model: Annotated[
-        Many, option("NAME", f"Repeatable, or A,B,C. One of {study_flags.MODEL_NAMES}")
+        Many, option("NAME", f"Repeatable, or A,B,C. One of auto; {study_flags.MODEL_NAMES}")
     ] = None,
     output: Annotated[
         Many, option("FILE", "A .html report, .json, or a table such as .csv.", "--output", "-o")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which colour-blind readers can tell apart, less its faint yellow.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _MARKERS = "osD^vP"
+_LONGEST_NAME = 22
 _SIZE = (5.4, 3.3)
 _STYLE = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "tabwise", "text.usetex": False}
 
@@ -62,7 +63,7 @@ def pens(table: Json, document: Json) -> Series:
     for entry in entries:
         lap, k = divmod(models.index(entry["model"]), len(_COLOURS))
         is_hollow = entry["variant"] == "default" and entry["model"] in tuned
-        label = findings.label(entry, document)
+        label = findings.label(entry | {"model": text(entry["model"], _LONGEST_NAME)}, document)
         series.append((entry, Pen(label, _COLOURS[k], _MARKERS[lap % len(_MARKERS)], is_hollow)))
     return series
 
@@ -73,7 +74,7 @@ def draw_charts(table: Json, document: Json) -> Iterator[Chart]:
     with_curves = [(entry, pen) for entry, pen in series if entry["learning_curve"]]
     by_model = {entry["model"]: pen for entry, pen in series}
     searches = [
-        (entry, Pen(entry["model"], pen.colour, pen.marker, False))
+        (entry, Pen(text(entry["model"], _LONGEST_NAME), pen.colour, pen.marker, False))
         for entry in table["entries"]
         if entry["tuning"] and (pen := by_model.get(entry["model"]))
     ]
@@ -99,7 +100,7 @@ def _chart(
         title, caption = draw(ax, series, table)
         # Labels are given apart from the lines, which would hide one that starts with "_".
         lines = [line for line in ax.lines if line.get_gid() == "series"]
-        labels = [text(pen.label, 26) for _, pen in series]
+        labels = [pen.label for _, pen in series]
         figure.legend(lines, labels, loc="outside right upper", frameon=False, fontsize=8)
         figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
     encoded = base64.b64encode(image.getvalue()).decode()
@@ -167,10 +168,7 @@ def _calibration(ax: "Axes", series: Series, table: Json) -> tuple[str, str]:
         ax.set(xlabel=f"Predicted probability of {name}", ylabel=f"Share that is {name}")
     else:
         ax.set(xlabel="Probability of the predicted class", ylabel="Share that is right")
-    caption = (
-        "Tenths of the test rows, for the first seed. On the diagonal, probabilities are true."
-    )
-    return "Calibration", caption
+    return "Calibration", "Bins of the test rows, for the first seed. The diagonal is ideal."
 
 
 def _residuals(ax: "Axes", series: Series, table: Json) -> tuple[str, str]:
@@ -184,6 +182,6 @@ def _residuals(ax: "Axes", series: Series, table: Json) -> tuple[str, str]:
     ax.axhline(0, color=NEUTRAL, linewidth=1, linestyle=":", zorder=1)
     ax.set(xlabel="Prediction", ylabel="True value less prediction")
     return "Residuals", (
-        "Means over tenths of the test rows, for the first seed. The band holds 80% of the "
+        "Means over bins of the test rows, for the first seed. The band holds 80% of the "
         "leader's residuals."
     )

@@ -17,6 +17,7 @@ from tabwise.study.problem import Problem, Source
 from tabwise.study.spaces import SPACES
 from tabwise.table.values import quote
 
+_NAMES = (*SPACES, "auto")
 # These say how a fit is run, and not what it learns.
 _OPERATIONAL = frozenset(["n_jobs", "thread_count", "verbose", "device"])
 _NEED_NO_PROBABILITIES = ("accuracy", "error", "balanced_accuracy")
@@ -60,8 +61,8 @@ class Entrant:
         if not isinstance(self.model, str):
             return clone(self.model)
         suffix = "Classifier" if has_classes else "Regressor"
-        if self.model == "boost":
-            return getattr(tabwise, f"Boost{suffix}")()
+        if self.model in ("boost", "auto"):
+            return getattr(tabwise, self.model.title() + suffix)()
         return getattr(tabwise, f"Neural{suffix}")(network=self.model)
 
 
@@ -90,9 +91,9 @@ def _has_parameters(model: Any) -> bool:
 def read_entrant(model: Any) -> Entrant:
     model, params = (model[0], dict(model[1])) if _has_parameters(model) else (model, {})
     if isinstance(model, str):
-        if model not in SPACES:
-            close = get_close_matches(model.lower(), SPACES, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Use one of {', '.join(SPACES)}."
+        if model not in _NAMES:
+            close = get_close_matches(model.lower(), _NAMES, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Use one of {', '.join(_NAMES)}."
             raise ValueError(f"There is no model named {quote(model)}. {hint}")
         return Entrant(model, model, params)
     if isinstance(model, type) or not all(hasattr(model, m) for m in ("get_params", "predict")):

@@ -31,6 +31,7 @@ _FOLLOWS: dict[str, tuple[str, Callable[[float], float]]] = {
 class Peer(Learner):
     classes: ClassVar[tuple[str, str]]  # The regressor and the classifier.
     defaults: ClassVar[dict[str, Any]]
+    synonyms: ClassVar[dict[str, str]] = {}
     threads_parameter: ClassVar[str] = "n_jobs"
     # By task and by our name: the library's name for a metric.
     metrics: ClassVar[dict[str, dict[str, str]]]
@@ -41,10 +42,20 @@ class Peer(Learner):
             raise ModuleNotFoundError(
                 f"This needs {family}. Install it with: pip install {family}", name=family
             )
-        if reserved := params.keys() & {"metric", "eval_metric", "random_seed", "seed"}:
+        params = cls._respelt(params)
+        if reserved := params.keys() & {"metric", "eval_metric"}:
             raise ValueError(f"{name!r} cannot set {reserved.pop()}: the study chooses it.")
         kind = getattr(import_module(family), cls.classes[has_classes])
-        return cls(name, kind(**cls.defaults | dict(params)), dict(params), family)
+        return cls(name, kind(**cls.defaults | params), params, family)
+
+    @classmethod
+    def _respelt(cls, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Under the names that the defaults and spaces use, so that none is set twice."""
+        return {cls._usual_name(name): value for name, value in params.items()}
+
+    @classmethod
+    def _usual_name(cls, parameter: str) -> str:
+        return cls.synonyms.get(parameter, parameter)
 
     @property
     def form(self) -> str:
@@ -62,7 +73,7 @@ class Peer(Learner):
         if self.threads_parameter in self.fixed:
             del settings[self.threads_parameter]
         chosen = {name: value for name, value in settings.items() if value is not None}
-        return clone(self.estimator).set_params(**{**params, **chosen})
+        return clone(self.estimator).set_params(**self._respelt(params) | chosen)
 
     def watched_metric(self, problem: Problem) -> str | None:
         name = problem.metric.name
@@ -93,6 +104,22 @@ class LightGBM(Peer):
         "multiclass": {"log_loss": "multi_logloss", "error": "multi_error"},
     }
 
+    @classmethod
+    def _usual_name(cls, parameter: str) -> str:
+        """LightGBM passes over a name that it does not know, so a slip is caught here."""
+        lightgbm = import_module("lightgbm")
+        usual = lightgbm.LGBMModel().get_params()
+        try:
+            groups = lightgbm.basic._ConfigAliases._get_all_param_aliases().values()
+        except AttributeError:  # It has no public list of its parameters.
+            return parameter
+        for names in [*groups, *([name] for name in usual)]:
+            if parameter in names:
+                return next(
+                    (name for name in names if name in usual or name in cls.defaults), names[0]
+                )
+        raise ValueError(f"LightGBM has no parameter {parameter!r}.")
+
     def _fit(self, estimator: Any, problem: Problem, metric: str, watch: Watcher) -> None:
         lightgbm = import_module("lightgbm")
         history: list[Any] = []
@@ -121,6 +148,10 @@ class LightGBM(Peer):
 class XGBoost(Peer):
     classes = ("XGBRegressor", "XGBClassifier")
     defaults: ClassVar = {"n_estimators": MOST_TREES, "early_stopping_rounds": PATIENCE}
+    synonyms: ClassVar = {
+        **{"eta": "learning_rate", "lambda": "reg_lambda", "alpha": "reg_alpha"},
+        **{"min_split_loss": "gamma", "seed": "random_state"},
+    }
     metrics: ClassVar = {
         "regression": {"rmse": "rmse", "mae": "mae"},
         "binary": {"log_loss": "logloss", "error": "error", "auc": "auc"},
@@ -154,6 +185,11 @@ class CatBoost(Peer):
         "early_stopping_rounds": PATIENCE,
         "allow_writing_files": False,
         "verbose": False,
+    }
+    synonyms: ClassVar = {
+        **dict.fromkeys(["iterations", "num_boost_round", "num_trees"], "n_estimators"),
+        **{"eta": "learning_rate", "max_depth": "depth", "reg_lambda": "l2_leaf_reg"},
+        "random_seed": "random_state",
     }
     threads_parameter = "thread_count"
     metrics: ClassVar = {

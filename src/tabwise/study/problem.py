@@ -119,6 +119,8 @@ class Source:
 
 def prepare(source: Source, seed: int, *, wants_test: bool) -> tuple[Problem, Part | None]:
     """Split a table and type it by its training rows alone."""
+    if hasattr(source.X, "__dask_graph__"):
+        raise TypeError("Every fit needs the whole table in memory. Pass X.compute().")
     X = source.X.collect() if is_instance(source.X, "polars", "LazyFrame") else source.X
     n_rows = open_source(X).n_rows
     y = _one_target(source.y, n_rows)

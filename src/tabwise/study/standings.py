@@ -12,7 +12,7 @@ ENSEMBLE_SIZE = 5
 # With four seeds a side, the smallest p-value is 1/70. With five it is 1/252.
 FEWEST_SEEDS = 5
 _MOST_SEEDS_FOR_EXACT_TEST = 50
-_N_BINS = 10
+_MOST_BINS, _ROWS_PER_BIN = 10, 25
 
 
 def p_value(losses: Sequence[float], leaders: Sequence[float]) -> float | None:
@@ -52,7 +52,7 @@ def ranks(losses: Sequence[float | None]) -> list[float]:
 def binned_outcomes(
     y: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None
 ) -> dict[str, Any]:
-    """What was predicted and what came true, as means over tenths of the rows by prediction.
+    """What was predicted and what came true, as means over equal bins of rows by prediction.
 
     With two classes the prediction is the second's probability; with more, the likeliest's.
     """
@@ -63,7 +63,8 @@ def binned_outcomes(
     else:
         predicted, observed = prediction.max(axis=1), prediction.argmax(axis=1) == y
     # Edges are values, so rows with equal predictions stay together.
-    edges = np.quantile(predicted, np.arange(1, _N_BINS) / _N_BINS)
+    n_bins = min(max(len(y) // _ROWS_PER_BIN, 2), _MOST_BINS)
+    edges = np.quantile(predicted, np.arange(1, n_bins) / n_bins)
     bins = np.searchsorted(edges, predicted)
     shares = np.ones(len(y)) if weights is None else weights / weights.max()
     totals = np.bincount(bins, shares)
