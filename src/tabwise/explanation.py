@@ -1,5 +1,6 @@
 """What `explain` returns: each column's part in each row's raw prediction."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tabwise.table import UNSEEN, Schema, SparseTable, Table
+from tabwise.table.batches import in_memory, stack
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -131,6 +133,18 @@ class Explanation:
         elif spec.kind == "boolean":
             shown[is_present] = values[is_present] != 0
         return shown
+
+
+def join_explanations(parts: Sequence[Explanation]) -> Explanation:
+    """One model's explanations of several tables, as that of all their rows."""
+    joined = copy.copy(parts[0])
+    for name in ("values", "interaction_values"):
+        vars(joined).pop(name, None)
+    for name in ("used_values", "base_values", "_interactions"):
+        if getattr(joined, name) is not None:
+            setattr(joined, name, np.concatenate([getattr(part, name) for part in parts]))
+    joined._table = in_memory(stack([part._table for part in parts]))
+    return joined
 
 
 def check_size(shape: tuple[int, ...], advice: str) -> None:

@@ -18,20 +18,19 @@ import numpy as np
 
 from tabwise.boost.cuts import CutRule, Cuts, cut_columns
 from tabwise.boost.guide import Guide, make_guide
+from tabwise.boost.non_zeros import SCARCE, Sample, cut_non_zeros, cut_sparse, find_non_zeros
 from tabwise.boost.randomness import spread_sample
 from tabwise.boost.segments import starts
-from tabwise.boost.slabs import Slab, map_slabs
+from tabwise.boost.share import WHOLE, Share
 from tabwise.boost.sorting import sort_rows
 from tabwise.jit import Struct, Worker, kernel
 from tabwise.jit.columns import Columns, describe_columns, read_value
 from tabwise.jit.struct import Bytes, Doubles, Doubles2, Ints, Longs
 from tabwise.table import SparseTable, Table
+from tabwise.table.batches import AnyTable, batches
 
 # Edges come from a sample that gives each bin at least 250 rows.
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN = 64_000, 250
-# A column with fewer non-zeros than this in the sample is cut on all its rows instead, so that
-# no rare value is overlooked.
-_SCARCE = 2_000
 _CELLS_PER_TASK = 800_000  # Bounds the float64 copy that each thread holds.
 _ROWS_PER_VISIT = 256  # A row-major table's cache lines stay hot while its columns take turns.
 MIN_LEVEL_ROWS = 10  # A rarer level's gradients say too little to place it in an order.
@@ -53,28 +52,30 @@ class Bins(Struct):
 
 
 def learn_bins(
-    table: Table | SparseTable, n_levels: np.ndarray, rule: CutRule, n_threads: int
+    table: AnyTable, n_levels: np.ndarray, rule: CutRule, n_threads: int, share: Share = WHOLE
 ) -> Bins:
     """Learn bins from training rows. ``n_levels`` is 0 for a numeric column."""
     if rule.max_bin == 256:
         rule = CutRule(255, rule.min_leaf)  # The missing bin is then the 256th, and a byte will do.
-    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * (rule.max_bin or table.n_rows))
-    sample = spread_sample(table.n_rows, size)
-    numeric = np.flatnonzero(n_levels == 0)
+    n_rows = share.count(table.n_rows)
+    ids = spread_sample(n_rows, max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * (rule.max_bin or n_rows)))
+    sample, numeric = Sample(share.find(ids)[0], len(ids), n_rows), np.flatnonzero(n_levels == 0)
     if isinstance(table, SparseTable):
-        in_sample = np.zeros(table.n_rows, bool)
-        in_sample[sample] = True
-        parts = list(map_slabs(partial(_cut_sparse, in_sample, rule), table.matrix, n_threads))
+        parts = cut_sparse(table.matrix, sample, rule, n_threads, share.peers)
         tasks = np.split(numeric, np.cumsum([len(part.n_edges) for part in parts[:-1]], dtype=int))
     else:
-        n_tasks = -(-len(numeric) * len(sample) // _CELLS_PER_TASK)
-        n_tasks = min(len(numeric), -(-n_tasks // n_threads) * n_threads)
-        tasks = np.array_split(numeric, n_tasks) if n_tasks else []
-        cut = partial(_cut_dense, table_columns(table), table.n_rows, sample, rule)
+        n_tasks = -(-len(numeric) * sample.size // _CELLS_PER_TASK)
+        if isinstance(table, Table) and share.is_whole:
+            n_tasks = -(-n_tasks // n_threads) * n_threads
+            cut = partial(_cut_dense, table_columns(table), n_rows, sample.rows, rule)
+        else:
+            found = find_non_zeros(table, numeric, sample, share.peers)
+            cut = partial(cut_non_zeros, found, sample, rule, share.peers)
+        tasks = np.array_split(numeric, min(n_tasks, len(numeric))) if n_tasks else []
         with ThreadPoolExecutor(n_threads) as pool:  # Sorting and kernels both release the GIL.
-            parts = list(pool.map(cut, tasks) if n_threads > 1 else map(cut, tasks))
+            parts = list((pool.map if n_threads > 1 and share.is_whole else map)(cut, tasks))
     bins = _numeric_bins(len(n_levels), tasks, parts)
-    _add_levels(bins, table, n_levels, min(MIN_LEVEL_ROWS, rule.min_leaf))
+    _add_levels(bins, table, n_levels, min(MIN_LEVEL_ROWS, rule.min_leaf), share)
     return bins
 
 
@@ -103,21 +104,26 @@ def _numeric_bins(n_features: int, tasks: list[np.ndarray], parts: list[Cuts]) -
 
 
 def _add_levels(
-    bins: Bins, table: Table | SparseTable, n_levels: np.ndarray, min_rows: int
+    bins: Bins, table: AnyTable, n_levels: np.ndarray, min_rows: int, share: Share
 ) -> None:
     bins.is_categorical = (n_levels > 0).astype(np.uint8)
-    bins.level_start = starts(n_levels)
-    bins.level_code = np.zeros(bins.level_start[-1], np.int32)
-    for feature in np.flatnonzero(n_levels):
-        assert isinstance(table, Table)
-        column = table.columns[feature]
-        counts = np.bincount(column[column >= 0], minlength=n_levels[feature])
+    bins.level_start = level_start = starts(n_levels)
+    bins.level_code = np.zeros(level_start[-1], np.int32)
+    features, all_counts = np.flatnonzero(n_levels), np.zeros(level_start[-1], np.int64)
+    for _, batch in batches(table) if len(features) else ():
+        for feature in features:
+            column = batch.columns[feature]
+            found = np.bincount(column[column >= 0])
+            all_counts[level_start[feature] :][: len(found)] += found
+    all_counts, n_rows = share.peers.sum(all_counts), share.count(table.n_rows)
+    for feature in features:
+        counts = all_counts[level_start[feature] : level_start[feature + 1]]
         kept = np.flatnonzero(counts >= min_rows)
-        bins.level_code[bins.level_start[feature] + kept] = np.arange(1, len(kept) + 1)
-        n_coded = counts[kept].sum() + table.n_rows - counts.sum()
+        bins.level_code[level_start[feature] + kept] = np.arange(1, len(kept) + 1)
+        n_coded = counts[kept].sum() + n_rows - counts.sum()
         bins.n_bins[feature] = len(kept) + 1
-        bins.density[feature] = n_coded / table.n_rows
-        bins.is_used[feature] = n_coded > 0 and counts.max() < table.n_rows
+        bins.density[feature] = n_coded / n_rows
+        bins.is_used[feature] = n_coded > 0 and counts.max() < n_rows
 
 
 class _Gathering(Struct):
@@ -151,7 +157,7 @@ def _cut_dense(
     values, lengths = sampled.ravel(), np.full(len(features), len(sample))
     represented = lengths.copy()
     if len(sample) < n_rows:
-        scarce = np.flatnonzero([np.count_nonzero(column != 0) < _SCARCE for column in sampled])
+        scarce = np.flatnonzero([np.count_nonzero(column != 0) < SCARCE for column in sampled])
         if len(scarce):
             pieces = list(sampled)
             for j, found in zip(scarce, _non_zeros(columns[scarce], n_rows), strict=True):
@@ -167,22 +173,3 @@ def _non_zeros(columns: np.ndarray, n_rows: int) -> Iterator[np.ndarray]:
         block = _gathered(columns, np.arange(start, min(start + _SAMPLE_ROWS, n_rows)))
         found.append([column[column != 0] for column in block])
     return (np.sort(np.concatenate(pieces)) for pieces in zip(*found, strict=True))
-
-
-def _cut_sparse(in_sample: np.ndarray, rule: CutRule, slab: Slab) -> Cuts:
-    n_rows, n_sampled = len(in_sample), np.count_nonzero(in_sample)
-    values, bounds = slab.values, slab.start
-    kept = values != 0
-    represented = np.full(len(slab.features), n_rows)
-    if n_sampled < n_rows:
-        sampled = kept & in_sample.take(slab.rows)
-        plentiful = np.diff(np.flatnonzero(sampled).searchsorted(bounds)) >= _SCARCE
-        kept = sampled | kept & np.repeat(~plentiful, np.diff(bounds))
-        represented[plentiful] = n_sampled
-    values, bounds = values[kept], np.flatnonzero(kept).searchsorted(bounds)
-    # Most sparse columns hold one repeated value, so only those out of order are visited.
-    drops = 1 + np.flatnonzero(~(values[:-1] <= values[1:]))
-    owners = np.searchsorted(bounds, drops, side="right") - 1
-    for column in np.unique(owners[bounds[owners] != drops]):
-        values[bounds[column] : bounds[column + 1]].sort()
-    return cut_columns(values, bounds, represented, n_rows, rule)

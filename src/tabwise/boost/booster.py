@@ -1,12 +1,14 @@
 """The boosting loop's state: binned rows, their scores, and the trees so far."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from tabwise.boost.assembly import GrownTree, empty_forest, extend
+from tabwise.boost.assembly import GrownTree, empty_forest, extend, first_rounds
 from tabwise.boost.bins import learn_bins
 from tabwise.boost.clock import Stopwatch
+from tabwise.boost.dataset import Dataset
 from tabwise.boost.fitter import TreeFitter
 from tabwise.boost.folds import Fold
 from tabwise.boost.layout import build_layout
@@ -16,9 +18,9 @@ from tabwise.boost.partition import make_partition, route
 from tabwise.boost.settings import Settings
 from tabwise.boost.store import Bundling, build_store
 from tabwise.forest.forest import Forest
-from tabwise.forest.predict import predict_raw
+from tabwise.forest.predict import add_trees, predict_raw
 from tabwise.jit import Team
-from tabwise.table import SparseTable, Table
+from tabwise.table.batches import AnyTable, batches
 
 
 class Booster:
@@ -39,30 +41,42 @@ class Booster:
         self._team, self._stopwatch = team, stopwatch
         data, n_levels = fold.data, fold.all_levels
         watched = [each.table for each in fold.sets.values()]
-        self._forest = start or empty_forest(
-            len(n_levels), loss.start(data), 1 if settings.vector_leaves else loss.n_outputs
-        )
+        if start is None:
+            # A logarithm's last bit can vary with the CPU, so the leader's counts.
+            base = data.share.peers.agree(loss.start(data).copy)
+            start = empty_forest(len(n_levels), base, 1 if settings.vector_leaves else len(base))
+        self._forest = start
         self._new_trees: list[GrownTree] = []
         self.n_rounds = self._forest.n_rounds
         stopwatch.lap("reading")
 
-        self._bins = bins = learn_bins(data.table, n_levels, settings.cut_rule, team.size)
-        store = build_store(data.table, bins, settings.bundling, team)
-        layout = build_layout(store, team)
+        table, folder = data.table, settings.bins_folder
+        self._bins = bins = learn_bins(table, n_levels, settings.cut_rule, team.size, data.share)
+        store = build_store(table, bins, settings.bundling, team, folder, data.share)
+        layout = build_layout(store, team, folder)
         stopwatch.lap("binning")
 
-        self.scores = self._predict(data.table)
+        self.scores = self._predict(start, data.table)
         if data.offset is not None:
             self.scores += data.offset.T
         most_leaves = max(1, data.n_rows // settings.cut_rule.min_leaf)
         shape = replace(settings.shape, max_leaves=min(settings.shape.max_leaves, most_leaves))
         derivatives = loss.bind(data, self.scores, team)
         self._fitter = TreeFitter(
-            layout, bins, loss, derivatives, replace(settings, shape=shape), team, stopwatch
+            layout,
+            bins,
+            loss,
+            derivatives,
+            replace(settings, shape=shape),
+            team,
+            stopwatch,
+            data.share,
         )
-        self.watched_scores = [self._predict(table) for table in watched]
+        self.watched_scores = [self._predict(start, table) for table in watched]
         self._watched = [
-            make_partition(build_store(table, bins, Bundling(), team), self._fitter.tree, team.size)
+            make_partition(
+                build_store(table, bins, Bundling(), team, folder), self._fitter.tree, team.size
+            )
             for table in watched
         ]
         self._update = ScoreUpdate(leaf_of_row=self._fitter.leaf_of_row, scores=self.scores)
@@ -71,6 +85,22 @@ class Booster:
             for partition, scores in zip(self._watched, self.watched_scores, strict=True)
         ]
         stopwatch.lap("setting up")
+
+    def restore(self, scores: Any, data: Dataset, n_earlier_rounds: int) -> None:
+        """Take the training scores of a run that was cut off, or find them again if none were kept.
+
+        The run began with ``n_earlier_rounds``. Its offset was added then, which rounds otherwise
+        than adding it last.
+        """
+        if scores.size:
+            self.scores[:] = scores
+        elif data.offset is not None:
+            earlier = first_rounds(self._forest, n_earlier_rounds)
+            scores = self._predict(earlier, data.table) + data.offset.T
+            for where, batch in batches(data.table):
+                by_row = np.ascontiguousarray(scores[:, where].T)
+                add_trees(self._forest, earlier.n_trees, batch, by_row, self._team.size)
+                self.scores[:, where] = by_row.T
 
     def add_round(self) -> None:
         self._fitter.start_round(self.n_rounds)
@@ -94,7 +124,8 @@ class Booster:
         update.values, update.first_output = tree.values, tree.output
         self._team.run(add_values, update)
 
-    def _predict(self, table: Table | SparseTable) -> np.ndarray:
-        if self._forest.n_trees == 0:
-            return np.repeat(self._forest.base_score[:, None], table.n_rows, axis=1)
-        return np.ascontiguousarray(predict_raw(self._forest, table, self._team.size).T)
+    def _predict(self, forest: Forest, table: AnyTable) -> np.ndarray:
+        scores = np.repeat(forest.base_score[:, None], table.n_rows, axis=1)
+        for where, batch in batches(table) if forest.n_trees else ():
+            scores[:, where] = predict_raw(forest, batch, self._team.size).T
+        return scores

@@ -26,42 +26,53 @@ from tabwise.jit import Worker, helper, kernel, ops
 # up to some 20 variances from that alone. A split must gain 32, so that a pure leaf stays whole.
 _ROUNDING_GAIN = 8.0
 _FLOAT_ERROR = 1e-13  # A gain is a difference of scores, and inherits their relative error.
+_PATHS = 2**31 - 1  # A prime, so that even the first turns of a long path still count.
 
 
 @kernel
 def choose(growth: Growth, worker: Worker) -> None:
     leaves, wanted = growth.leaves, 0
     if growth.n_leaves == 0:
-        _plant(growth)
+        plant(growth)
+        growth.n_free = growth.pool_size
+        for place in range(growth.pool_size):
+            growth.free[place] = place
     else:
         for side in range(2):
             searched = growth.large if side else growth.small
             if searched >= 0:
-                _record_best(growth, searched, side)
-        for leaf in range(growth.n_leaves):
-            if leaves[leaf].urgency > leaves[wanted].urgency:
-                wanted = leaf
-        growth.is_finished = leaves[wanted].urgency == 0 or growth.n_leaves == growth.max_leaves
+                record_best(growth, searched, side)
+                if leaves[searched].urgency == 0:
+                    _free_histogram(growth, searched)
+        wanted = most_urgent(growth)
 
     growth.small, growth.large = -1 if growth.is_finished else wanted, -1
     if not growth.is_finished and leaves[wanted].histogram >= 0:
-        _split(growth, wanted)
-        if growth.constrain_step:
-            ops.call(growth.constrain_step, growth, worker)
+        large = split_leaf(growth, wanted, worker)
+        if growth.small < 0:
+            _free_histogram(growth, large)
     if growth.small >= 0:
         leaves[growth.small].histogram = _take_histogram(growth)
         growth.by_rows = growth.totals[growth.small, COUNT] >= growth.by_rows_from
 
 
 @helper
-def _plant(growth: Growth) -> None:
+def plant(growth: Growth) -> None:
     root = growth.leaves[0]
     root.depth, root.parent, root.histogram, root.is_open, root.urgency = 0, -1, -1, 1, 0
-    root.lower, root.upper = -np.inf, np.inf
+    root.path, root.lower, root.upper = 1, -np.inf, np.inf
     growth.n_leaves, growth.tree.n_splits, growth.is_finished = 1, 0, 0
-    growth.n_free = growth.pool_size
-    for place in range(growth.pool_size):
-        growth.free[place] = place
+
+
+@helper
+def most_urgent(growth: Growth) -> int:
+    """The leaf to split next, unless this finds that the tree is finished."""
+    leaves, wanted = growth.leaves, 0
+    for leaf in range(growth.n_leaves):
+        if leaves[leaf].urgency > leaves[wanted].urgency:
+            wanted = leaf
+    growth.is_finished = leaves[wanted].urgency == 0 or growth.n_leaves == growth.max_leaves
+    return wanted
 
 
 @helper
@@ -86,7 +97,7 @@ def _free_histogram(growth: Growth, leaf: int) -> None:
 
 
 @helper
-def _record_best(growth: Growth, index: int, side: int) -> None:
+def record_best(growth: Growth, index: int, side: int) -> None:
     """Turn the best key of all threads into the leaf's candidate split."""
     leaf, total, finder = growth.leaves[index], growth.totals[index], 0
     for thread in range(len(growth.best)):
@@ -106,7 +117,6 @@ def _record_best(growth: Growth, index: int, side: int) -> None:
         _describe(growth, index, side, finder, rank)
     else:
         leaf.urgency = 0
-        _free_histogram(growth, index)
 
 
 @helper
@@ -151,7 +161,8 @@ def _describe(growth: Growth, leaf: int, side: int, finder: int, rank: int) -> N
 
 
 @helper
-def _split(growth: Growth, near: int) -> None:
+def split_leaf(growth: Growth, near: int, worker: Worker) -> int:
+    """Return the larger child. ``growth.small`` is the other, or -1 if both are closed."""
     tree, leaves, totals, limits = growth.tree, growth.leaves, growth.totals, growth.limits
     far = growth.n_leaves
     tree.splits[far - 1] = growth.candidates[near]
@@ -163,7 +174,9 @@ def _split(growth: Growth, near: int) -> None:
         totals[near, plane] -= totals[far, plane]
     leaves[near].depth += 1
     leaves[near].parent, leaves[near].urgency = far - 1, 0
+    leaves[near].path = 2 * leaves[near].path % _PATHS
     leaves[far] = leaves[near]
+    leaves[far].path += 1
 
     small, large = (far, near) if totals[far, COUNT] <= totals[near, COUNT] else (near, far)
     has_room = growth.n_leaves < growth.max_leaves and leaves[near].depth < growth.max_depth
@@ -177,4 +190,6 @@ def _split(growth: Growth, near: int) -> None:
         growth.small, growth.large = small, large
     else:
         growth.small = -1
-        _free_histogram(growth, large)
+    if growth.constrain_step:
+        ops.call(growth.constrain_step, growth, worker)
+    return large

@@ -5,6 +5,8 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 
+from tabwise.peers import ALONE, Peers
+
 
 class Stopwatch:
     """Adds up the seconds of each phase."""
@@ -22,11 +24,16 @@ class Stopwatch:
 
 @dataclass(frozen=True)
 class Deadline:
+    """Processes that train together must all stop together, so they go by their leader's."""
+
     moment: float = math.inf  # On the clock of `time.perf_counter`.
+    peers: Peers = ALONE
 
     @property
     def seconds_left(self) -> float:
-        return self.moment - time.perf_counter()
+        if self.moment == math.inf:
+            return math.inf
+        return self.peers.agree(lambda: self.moment - time.perf_counter())
 
     @property
     def has_passed(self) -> bool:
@@ -34,4 +41,4 @@ class Deadline:
 
     def share(self, fraction: float) -> "Deadline":
         """The deadline that leaves the rest of the remaining time for other work."""
-        return Deadline(time.perf_counter() + fraction * self.seconds_left)
+        return Deadline(time.perf_counter() + fraction * self.seconds_left, self.peers)

@@ -2,26 +2,28 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tabwise.boost.bins import Bins
+from tabwise.boost.bins import Bins, table_columns
 from tabwise.boost.guide import find_bins
 from tabwise.boost.segments import starts
 from tabwise.boost.slabs import Slab, map_slabs
 from tabwise.jit import Struct, Team, Worker, helper, kernel, share
 from tabwise.jit.columns import Columns, read_value
 from tabwise.jit.struct import Bytes, Bytes2, Doubles, Doubles2, Ints, Ints2, Longs, Longs2
-from tabwise.table import MISSING
+from tabwise.table import MISSING, Table
+from tabwise.table.batches import AnyTable, batches, positions
 
 _BLOCK = 256  # Rows coded at a time: their values, positions and cache lines all stay in L1.
-_CELLS_PER_BATCH = 8_000_000  # Bounds the int32 codes held while columns are turned into lists.
+_CELLS_AT_ONCE = 8_000_000  # Bounds the int32 codes held while columns are turned into lists.
 
 
 @dataclass(frozen=True)
 class CodeLists:
-    """For each feature, its rows whose code is not 0, in ascending order, and those codes."""
+    """For each feature, its rows whose code is not 0, and those codes."""
 
     start: np.ndarray
     rows: np.ndarray
@@ -47,39 +49,49 @@ class _DenseCoding(Struct):
 class DenseCoder:
     """Codes the columns of one dense table, and notes which of them have missing values."""
 
-    def __init__(self, bins: Bins, columns: np.ndarray, n_rows: int, team: Team) -> None:
-        self.has_missing = np.zeros(len(columns), np.uint8)
-        self._bins, self._columns, self._n_rows, self._team = bins, columns, n_rows, team
+    def __init__(self, bins: Bins, table: AnyTable, team: Team) -> None:
+        self.has_missing = np.zeros(table.n_columns, np.uint8)
+        self._bins, self._table, self._team = bins, table, team
 
     def fill(self, features: np.ndarray, codes: np.ndarray) -> None:
-        """Write the codes of ``features`` into the rows of ``codes``, of uint8 or int32."""
+        """Write the codes of ``features`` into the first rows of the uint8 ``codes``."""
+        for where, batch in batches(self._table):
+            if isinstance(self._table, Table):
+                self._code(batch, features, codes)
+            else:
+                own = np.empty((len(features), batch.n_rows), np.uint8)
+                self._code(batch, features, own)
+                codes[: len(features), where] = own
+
+    def lists(self, features: np.ndarray) -> CodeLists:
+        """List the codes of the ascending ``features``. Every other feature's list is empty."""
+        counts = np.zeros(self._table.n_columns, np.int64)
+        found: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {j: [] for j in features.tolist()}
+        for where, batch in batches(self._table) if len(features) else ():
+            numbers, n_at_once = positions(where), max(1, _CELLS_AT_ONCE // batch.n_rows)
+            buffer = np.empty((min(n_at_once, len(features)), batch.n_rows), np.int32)
+            for start in range(0, len(features), n_at_once):
+                some = features[start : start + n_at_once]
+                self._code(batch, some, buffer)
+                for feature, column in zip(some.tolist(), buffer, strict=False):
+                    rows = np.flatnonzero(column != 0)
+                    found[feature].append((numbers[rows], column[rows]))
+                    counts[feature] += len(rows)
+        pieces = [(np.empty(0, np.int32),) * 2, *chain.from_iterable(found.values())]
+        return CodeLists(starts(counts), *map(np.concatenate, zip(*pieces, strict=True)))
+
+    def _code(self, batch: Table, features: np.ndarray, codes: np.ndarray) -> None:
         state = _DenseCoding(
             bins=self._bins,
-            columns=self._columns,
+            columns=table_columns(batch),
             features=features,
-            n_rows=self._n_rows,
+            n_rows=batch.n_rows,
             has_missing=self.has_missing,
             values=np.empty((self._team.size, _BLOCK)),
             positions=np.empty((self._team.size, _BLOCK), np.int64),
         )
         setattr(state, "byte_codes" if codes.dtype == np.uint8 else "int_codes", codes)
         self._team.run(_code_dense, state)
-
-    def lists(self, features: np.ndarray) -> CodeLists:
-        """List the codes of the ascending ``features``. Every other feature's list is empty."""
-        counts = np.zeros(len(self._columns), np.int64)
-        rows, codes = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
-        batch_size = max(1, _CELLS_PER_BATCH // self._n_rows)
-        buffer = np.empty((min(batch_size, len(features)), self._n_rows), np.int32)
-        for start in range(0, len(features), batch_size):
-            batch = features[start : start + batch_size]
-            self.fill(batch, buffer)
-            for feature, column in zip(batch, buffer, strict=False):
-                found = np.flatnonzero(column != 0)
-                rows.append(found.astype(np.int32))
-                codes.append(column[found])
-                counts[feature] = len(found)
-        return CodeLists(starts(counts), np.concatenate(rows), np.concatenate(codes))
 
 
 @kernel

@@ -134,7 +134,7 @@ def _place_edges(state: _Cutting, column: int, n_distinct: int, edges: np.ndarra
             low, high = state.distinct[i], state.distinct[i + 1]
             middle = low / 2 + high / 2
             # Beside infinity, or between adjacent floats, the middle separates nothing.
-            edges[n_edges] = middle if low <= middle < high else low
+            edges[n_edges] = (middle if low <= middle < high else low) + 0.0  # Never -0.0.
             if edges[n_edges] >= 0 and state.zero_bin_rows[column] < 0:
                 state.zero_bin_rows[column] = rows_in_bin
             if not is_heavy:

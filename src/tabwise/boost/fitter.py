@@ -12,7 +12,7 @@ from tabwise.boost.fixed_point import FixedPoint, choose_unit
 from tabwise.boost.grower import Grower
 from tabwise.boost.growth import COUNT
 from tabwise.boost.layout import SlotLayout
-from tabwise.boost.leaf_quantiles import LeafQuantiles
+from tabwise.boost.leaf_quantiles import LeafQuantiles, SharedLeafQuantiles
 from tabwise.boost.leaves import LeafSums
 from tabwise.boost.losses import Derivatives, Loss
 from tabwise.boost.measure import Measure, Measured
@@ -20,7 +20,10 @@ from tabwise.boost.partition import note_leaves, route
 from tabwise.boost.randomness import generator, scramble, spread_sample, stream_key
 from tabwise.boost.sampling import Sampler
 from tabwise.boost.settings import Settings
+from tabwise.boost.share import Probe, Share
+from tabwise.boost.shared_grower import SharedGrower
 from tabwise.boost.sketch import Sketch
+from tabwise.boost.totals import ranked, total
 from tabwise.boost.tree import MAX_FAR_LEVELS
 from tabwise.jit import Team
 
@@ -44,34 +47,44 @@ class TreeFitter:
         settings: Settings,
         team: Team,
         stopwatch: Stopwatch,
+        share: Share,
     ) -> None:
         self._bins, self._loss, self._derivatives = bins, loss, derivatives
         self._settings, self._team, self._stopwatch = settings, team, stopwatch
-        self._grower = Grower(layout, settings.shape, team)
+        self._grower = (
+            Grower(layout, settings.shape, team)
+            if share.is_whole
+            else SharedGrower(layout, settings.shape, team, share.peers)
+        )
         self._growth = growth = self._grower.state
         self.tree, self.leaf_of_row = growth.tree, growth.partition.leaf_of_row
-        self._fixed_point = FixedPoint(growth, team)
-        self._measure, state = Measure(team), derivatives.state
+        self._fixed_point = FixedPoint(growth, team, share)
+        self._measure, state = Measure(team, share.peers), derivatives.state
         self._width = loss.n_outputs if settings.vector_leaves else 1
         if settings.vector_leaves:
             self._sketch = Sketch(state.gradients, state.hessians, team)
-        self._leaf_sums = LeafSums(self.leaf_of_row, settings.shape.max_leaves, self._width, team)
+        self._leaf_sums = LeafSums(
+            self.leaf_of_row, settings.shape.max_leaves, self._width, team, share
+        )
         if loss.levels is not None:
-            self._leaf_quantiles = LeafQuantiles(growth.partition, loss.huber_delta, team)
+            self._leaf_quantiles = (
+                LeafQuantiles(growth.partition, loss.huber_delta, team)
+                if share.is_whole
+                else SharedLeafQuantiles(growth.partition, loss.huber_delta, share)
+            )
         self._sampler = None
         if settings.sampling is not None:
-            self._sampler = Sampler(settings.sampling, state.gradients, state.hessians, team)
+            self._sampler = Sampler(settings.sampling, state.gradients, state.hessians, team, share)
             self._fixed_point.keep_only(self._sampler.kept)
             growth.partition.skipped = self._sampler.kept
 
-        self._n_rows = n_rows = layout.store.n_rows
+        self._n_rows = n_rows = share.count(layout.store.n_rows)
         self._usable = np.flatnonzero(bins.is_used)
-        self._probe = spread_sample(n_rows, _PROBE_ROWS)
-        weights = getattr(derivatives.state, "weights", None)
-        self._mean_weight = 1.0 if weights is None else float(weights.mean(dtype=np.float64))
-        self._light_weight = (
-            1.0 if weights is None else float(np.quantile(weights, _LIGHT_QUANTILE, method="lower"))
-        )
+        self._probe = Probe(share, spread_sample(n_rows, _PROBE_ROWS))
+        self._mean_weight = self._light_weight = 1.0
+        if (weights := getattr(derivatives.state, "weights", None)) is not None:
+            self._mean_weight = float(total(weights, share)[0]) / n_rows
+            self._light_weight = ranked(weights, int(_LIGHT_QUANTILE * (n_rows - 1)), share)
         limits, min_rows = growth.limits, settings.cut_rule.min_leaf
         limits.min_rows, limits.min_level_rows = min_rows, min(MIN_LEVEL_ROWS, min_rows)
         limits.min_group_rows = min(_GROUP_ROWS, _GROUP_SHARE * n_rows)
@@ -94,10 +107,7 @@ class TreeFitter:
             )
         if settings.vector_leaves:
             searched = self._measure(*self._sketch(generator(settings.seed, "sketch", number)))
-        units = (
-            self._unit(searched.gradients[0], searched.largest_gradient),
-            self._unit(searched.hessians[0], searched.largest_hessian),
-        )
+        units = self._choose_units(searched)
         key = growth.noise_key = stream_key(settings.seed, "rounding", number, output)
         self._fixed_point.round(searched, units, key)
         gain_scale = self._set_limits(output, units)
@@ -128,16 +138,15 @@ class TreeFitter:
             levels = self.tree.levels[: len(splits)][is_listed]
         return GrownTree(splits, levels, values, counts, output)
 
-    def _unit(self, values: np.ndarray, largest: float) -> float:
+    def _choose_units(self, rows: Measured) -> tuple[float, float]:
+        gradient, hessian = rows.largest_gradient, rows.largest_hessian
         if self._loss.has_bounded_gradients:
             # A small gradient then belongs to a row that is well fitted, and only weights matter.
-            typical = largest * self._light_weight
+            typical = [gradient * self._light_weight, hessian * self._light_weight]
         else:
-            sizes = np.abs(values.take(self._probe))
-            sizes.sort()
-            n_zeros = len(sizes) - np.count_nonzero(sizes)
-            typical = float(sizes[(n_zeros + len(sizes) - 1) // 2])
-        return choose_unit(largest, typical, self._n_rows)
+            typical = self._probe([rows.gradients[0], rows.hessians[0]], _typical_sizes)
+        n_rows = self._n_rows
+        return choose_unit(gradient, typical[0], n_rows), choose_unit(hessian, typical[1], n_rows)
 
     def _set_limits(self, output: int, units: tuple[float, float]) -> float:
         """Express the limits in this tree's units. Return the user's gain for one unit of gain."""
@@ -186,3 +195,13 @@ class TreeFitter:
         if self._sampler is not None and not len(splits):
             values[:], counts[:] = 0.0, self._n_rows  # It would only add the sample's noise.
         return np.multiply(values, settings.learning_rate, order="C")
+
+
+def _typical_sizes(*arrays: np.ndarray) -> list[float]:
+    """The median size in each, leaving out zeros."""
+    typical = []
+    for sizes in map(np.abs, arrays):
+        sizes.sort()
+        n_zeros = len(sizes) - np.count_nonzero(sizes)
+        typical.append(float(sizes[(n_zeros + len(sizes) - 1) // 2]))
+    return typical

@@ -13,9 +13,10 @@ from tabwise.boost.growth import COUNT, GRADIENT, HESSIAN, Growth, Pass
 from tabwise.boost.lanes import DIGIT_BITS, DIGIT_MAX, HEAVY, low_digit, make_addend, make_entry
 from tabwise.boost.measure import Measured
 from tabwise.boost.partition import BLOCK, ROW_MASK, start_root
-from tabwise.boost.randomness import two_uniforms
+from tabwise.boost.randomness import row_id, two_uniforms
+from tabwise.boost.share import WHOLE, Share
 from tabwise.jit import Struct, Team, Worker, helper, kernel
-from tabwise.jit.struct import Bytes, Floats, Floats2, Longs2, aligned_zeros
+from tabwise.jit.struct import Bytes, Floats, Floats2, Ints, Longs2, aligned_zeros
 
 _TYPICAL_UNITS = 16  # Rounding then adds 0.1% to the variance of a sum.
 _EXACT_SUM = 2.0**52
@@ -28,6 +29,7 @@ class _Rounding(Struct):
     gradients: Floats2  # By (plane, row). Their number is odd, so with the Hessian they pair up.
     hessians: Floats
     kept: Bytes  # Empty when every row is in the sample.
+    ids: Ints
     key: int
     per_gradient: float  # Units in 1.
     per_hessian: float
@@ -37,11 +39,13 @@ class _Rounding(Struct):
 class FixedPoint:
     """Prepares the root of each tree: its entries, totals and passes."""
 
-    def __init__(self, growth: Growth, team: Team) -> None:
+    def __init__(self, growth: Growth, team: Team, share: Share = WHOLE) -> None:
         self._team, self._n_planes = team, growth.totals.shape[1]
         self._n_pairs = self._n_planes // 2
         width = (self._n_planes // _LINE_WORDS + 1) * _LINE_WORDS
-        self._state = _Rounding(growth=growth, totals=aligned_zeros((team.size, width), np.int64))
+        self._state = _Rounding(
+            growth=growth, ids=share.ids, totals=aligned_zeros((team.size, width), np.int64)
+        )
         passes = [
             (plane, plane + 1, 2.0 ** (DIGIT_BITS * digit), digit > 0)
             for digit in range(_MOST_DIGITS)
@@ -101,14 +105,14 @@ def _round(state: _Rounding, worker: Worker) -> None:
     partition, kept, n_rows = state.growth.partition, state.kept, len(state.hessians)
     per_hessian, per_gradient, key = state.per_hessian, state.per_gradient, state.key
     hessians, gradients, entries = state.hessians, state.gradients[0], partition.entries[0]
-    position = partition.shard_start[worker.index]
+    position, ids = partition.shard_start[worker.index], state.ids
     hessian_sum = gradient_sum = 0
     for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
         block = entries[position : position + min(BLOCK, n_rows - start)]
         for i in range(len(block)):
             row = start + i
             hessian, gradient = _rounded(
-                hessians[row] * per_hessian, gradients[row] * per_gradient, key, row
+                hessians[row] * per_hessian, gradients[row] * per_gradient, key, row_id(ids, row)
             )
             hessian_sum += hessian  # A row outside the sample has zeros here.
             gradient_sum += gradient
@@ -146,7 +150,7 @@ def _fill_addends(state: _Rounding, worker: Worker) -> None:
             if n_pairs == 1 and not is_heavy:
                 continue
             entries[i] |= HEAVY * is_heavy
-            middle_units, top_units = _rounded(middle, top, key, row)
+            middle_units, top_units = _rounded(middle, top, key, row_id(state.ids, row))
             middle_sum += middle_units
             top_sum += top_units
             for index in range(pair, growth.n_passes, n_pairs):

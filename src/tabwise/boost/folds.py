@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from tabwise.boost.dataset import Dataset
 from tabwise.boost.level_statistics import learn_level_statistics
 from tabwise.boost.losses import Loss
 from tabwise.boost.randomness import stream_key
+from tabwise.boost.share import Gatherer
 from tabwise.forest.derived import Derived, append_columns
 from tabwise.table import Table
+from tabwise.table.batches import AnyTable, Where, transform
 from tabwise.table.holdout import split_holdout
 
 
@@ -30,13 +33,19 @@ class Fold:
         """Append columns. ``own`` holds the training rows' values, if they are not the usual."""
         if not len(derived):
             return self
-        own = derived.compute(self.data.table) if own is None else own
-        return Fold(
-            replace(self.data, table=append_columns(self.data.table, own)),
-            self.n_levels,
-            {name: replace(d, table=derived.extend(d.table)) for name, d in self.sets.items()},
-            self.derived + derived,
-        )
+
+        def extended(data: Dataset, values: np.ndarray | None = None) -> Dataset:
+            def extend(where: Where, batch: Any) -> AnyTable:
+                return append_columns(
+                    batch, derived.compute(batch) if values is None else values[:, where]
+                )
+
+            return replace(
+                data, table=transform(data.table, extend, data.table.n_columns + len(derived))
+            )
+
+        sets = {name: extended(data) for name, data in self.sets.items()}
+        return Fold(extended(self.data, own), self.n_levels, sets, self.derived + derived)
 
     def with_level_statistics(
         self, columns: np.ndarray, loss: Loss, seed: int, known: Derived | None = None
@@ -51,11 +60,15 @@ class Fold:
         learned, own = learn_level_statistics(self.data, columns, self.n_levels, loss, seed)
         is_own = known is None or all(map(np.array_equal, known.lookups, learned.lookups))
         fold = self.with_columns(known or learned, own if is_own else None)
-        assert isinstance(fold.data.table, Table)
-        visible = list(fold.data.table.columns)
-        for j in columns:
-            visible[j] = np.broadcast_to(np.int32(0), fold.data.n_rows)
-        return replace(fold, data=replace(fold.data, table=Table(visible)))
+
+        def hide(where: Where, batch: Table) -> Table:
+            visible = list(batch.columns)
+            for j in columns:
+                visible[j] = np.broadcast_to(np.int32(0), batch.n_rows)
+            return Table(visible)
+
+        table = transform(fold.data.table, hide, fold.data.table.n_columns)
+        return replace(fold, data=replace(fold.data, table=table))
 
 
 def hold_out(
@@ -67,23 +80,35 @@ def hold_out(
     """
     validation, seed, folds = values["validation"], values["random_state"], []
     data = whole.data if isinstance(validation, float) else given
+    gather = Gatherer(data.share)
     for repeat in range(values["validation_repeats"]):
-        kept, held = split_holdout(
-            data.n_rows,
-            validation,
-            strata=data.y if has_classes else None,
-            groups=data.queries if data.groups is None else data.groups,
-            seed=stream_key(seed, "holdout", repeat),
+        sides = gather(
+            [data.y if has_classes else None, data.groups, data.queries],
+            partial(_split, data.n_rows, validation, stream_key(seed, "holdout", repeat)),
         )
-        if data.queries is not None and np.isin(data.queries[held], data.queries[kept]).any():
-            raise ValueError(
-                "validation puts rows of one query on both sides. Give a share, or a splitter "
-                "that keeps groups together."
-            )
-        if len(held) == 0:
+        if not sides[1].any():
             return []
-        training, holdout = data.take(kept).canonical(), data.take(held).canonical()
+        training, holdout = (
+            data.keep(data.share.own(np.unpackbits(side, count=data.n_rows).view(bool))).canonical()
+            for side in sides
+        )
         if training.n_rows == 0 or holdout.n_rows == 0:
             raise ValueError("validation leaves one side with only rows of weight zero.")
         folds.append(Fold(training, whole.n_levels, {"validation": holdout}))
     return folds
+
+
+def _split(
+    n_rows: int, validation: Any, seed: int, classes: Any, groups: Any, queries: Any
+) -> np.ndarray:
+    """A bit for each row that is trained on, and one for each that is held out."""
+    groups = queries if groups is None else groups
+    kept, held = split_holdout(n_rows, validation, strata=classes, groups=groups, seed=seed)
+    if queries is not None and np.isin(queries[held], queries[kept]).any():
+        raise ValueError(
+            "validation puts rows of one query on both sides. Give a share, or a splitter "
+            "that keeps groups together."
+        )
+    sides = np.zeros((2, n_rows), bool)
+    sides[0, kept] = sides[1, held] = True
+    return np.packbits(sides, axis=1)

@@ -42,9 +42,10 @@ class Shape:
 class Grower:
     """Owns the state and scratch memory that all trees of a fit reuse."""
 
-    def __init__(self, layout: SlotLayout, shape: Shape, team: Team) -> None:
+    def __init__(self, layout: SlotLayout, shape: Shape, team: Team, n_spare: int = 0) -> None:
+        """With ``n_spare``, the partition follows a tree of its own, with so many more leaves."""
         self._team = team
-        self.state = state = _allocate(layout, shape, team.size)
+        self.state = state = _allocate(layout, shape, team.size, n_spare)
         store = layout.store
         state.choose_step, state.partition_step = choose.address, apply_splits.address
         if len(store.columns):
@@ -122,28 +123,29 @@ def _grow(growth: Growth, worker: Worker) -> None:
         sync(worker)
 
 
-def _allocate(layout: SlotLayout, shape: Shape, n_threads: int) -> Growth:
-    store, n_leaves, n_planes = layout.store, shape.max_leaves, GRADIENT + shape.n_gradients
+def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, n_spare: int) -> Growth:
+    store, n_leaves = layout.store, shape.max_leaves + n_spare
+    n_planes = GRADIENT + shape.n_gradients
     width = (layout.n_slots // _LINE_WORDS + 1) * _LINE_WORDS
     # A leaf needs its histogram only while it is among as many best leaves as splits remain, and
     # that never holds for more than half of them.
-    pool_size = max(2, min(n_leaves // 2 + 2, POOL_BYTES // (8 * n_planes * width)))
-    entries_per_row = len(store.slot_rows) / store.n_rows
+    pool_size = max(2 + bool(n_spare), min(n_leaves // 2 + 2, POOL_BYTES // (8 * n_planes * width)))
+    entries_per_row = len(store.slot_rows) / max(store.n_rows, 1)
     by_rows_from = _ROWS_PER_SLOT * layout.n_slots / (1 + entries_per_row / 4)
     n_parts = n_threads - 1 if by_rows_from <= store.n_rows else 0
     n_listed = layout.n_slots - store.first_listed_slot
     most_levels = (store.features["n_codes"] * store.features["is_categorical"]).max()
-    tree = empty_tree(n_leaves)
+    tree = empty_tree(shape.max_leaves)
 
     def by_thread(dtype: type, *lengths: int) -> np.ndarray:
         return aligned_zeros((n_threads, *lengths), dtype)
 
     return Growth(
         layout=layout,
-        partition=make_partition(store, tree, n_threads),
+        partition=make_partition(store, empty_tree(n_leaves) if n_spare else tree, n_threads),
         tree=tree,
         limits=Limits(),
-        max_leaves=n_leaves,
+        max_leaves=shape.max_leaves,
         max_depth=shape.max_depth,
         by_depth=shape.by_depth,
         feature_noise=shape.feature_noise,

@@ -27,6 +27,7 @@ PRIORITY_MASK = 2**PRIORITY_BITS - 1
 class Leaf(Struct):
     depth: int
     parent: int  # The split that made it.
+    path: int  # 1 for the root; a child doubles it, and the far one adds 1.
     histogram: int  # Its place in the pool, or -1.
     is_open: int  # Whether it is large and shallow enough to be searched.
     urgency: int  # The highest is split next; 0 if it has no split.
@@ -136,9 +137,8 @@ def shrunk(gradient: float, l1: float) -> float:
 
 @helper
 def node_key(growth: Growth, leaf: int) -> int:
-    """The key of a leaf's random draws, from the split that made it and its side of that split."""
-    parent = growth.leaves[leaf].parent
-    return mixed_bits(growth.noise_key, 2 * parent + (leaf > parent))
+    """The key of a leaf's random draws. It does not depend on the order of the splits."""
+    return mixed_bits(growth.noise_key, growth.leaves[leaf].path)
 
 
 @helper

@@ -11,10 +11,12 @@ from typing import Annotated
 
 import numpy as np
 
+from tabwise.boost.mapping import zero_bytes
 from tabwise.boost.segments import starts, stretches
 from tabwise.boost.store import Store
 from tabwise.jit import Struct, Team, Worker, kernel, share
-from tabwise.jit.struct import Bytes3, Ints, Layout, Longs, Longs2, aligned_zeros
+from tabwise.jit.struct import Bytes3, Ints, Layout, Longs, Longs2
+from tabwise.storage import StrPath
 
 _PANEL_WIDTH = 64  # A row of a panel is at most one cache line.
 _TRANSPOSE_ROWS = 256  # Their panel rows stay in L1 while the columns take turns.
@@ -53,7 +55,7 @@ class SlotLayout(Struct):
     slot_of_rank: Ints
 
 
-def build_layout(store: Store, team: Team) -> SlotLayout:
+def build_layout(store: Store, team: Team, folder: StrPath | None = None) -> SlotLayout:
     n_slots = store.first_listed_slot + len(store.slot_start) - 1
     if n_slots > MAX_SLOTS:
         raise ValueError(f"The table has {n_slots:,} bins, over {MAX_SLOTS:,}: lower max_bin.")
@@ -66,7 +68,7 @@ def build_layout(store: Store, team: Team) -> SlotLayout:
     owners = np.repeat(np.arange(len(features), dtype=np.int32), features["n_codes"])
     layout.feature_of_slot[layout.slot_of_rank] = owners
     _make_groups(layout)
-    _make_panels(layout, team)
+    _make_panels(layout, team, folder)
     _list_by_row(layout)
     return layout
 
@@ -100,14 +102,14 @@ def _make_groups(layout: SlotLayout) -> None:
     groups["has_numeric"] = np.diff(starts(is_numeric)[np.searchsorted(first, bounds)]) > 0
 
 
-def _make_panels(layout: SlotLayout, team: Team) -> None:
+def _make_panels(layout: SlotLayout, team: Team, folder: StrPath | None) -> None:
     n_columns, n_rows = layout.store.columns.shape
     n_panels = -(-n_columns // _PANEL_WIDTH)
     width = -(-n_columns // max(n_panels, 1))
     # A power of two keeps each row inside one cache line, which is worth a third more memory.
     padded = 1 << max(width - 1, 0).bit_length()
     stride = padded if 3 * padded <= 4 * width else width
-    layout.panels = aligned_zeros((n_panels, n_rows, stride), np.uint8)
+    layout.panels = zero_bytes((n_panels, n_rows, stride), folder)
     groups = layout.groups[:n_columns]
     groups["panel"], groups["position"] = np.divmod(np.arange(n_columns), max(width, 1))
     team.run(_transpose, layout)

@@ -6,8 +6,9 @@ Weights and deviations are summed as integers, so the order of the rows does not
 
 import numpy as np
 
-from tabwise.boost.leaves import fine_scale
 from tabwise.boost.partition import ROW_MASK, Partition
+from tabwise.boost.share import Share
+from tabwise.boost.totals import fine_scale, select, sum_by, whole_masses
 from tabwise.jit import Struct, Team, Worker, helper, kernel, ops
 from tabwise.jit.struct import Doubles, Floats, Longs
 
@@ -59,6 +60,48 @@ class LeafQuantiles:
         return state.values
 
 
+class SharedLeafQuantiles:
+    """The same values when a leaf's rows lie in several processes, which exchange only sums."""
+
+    def __init__(self, partition: Partition, delta: float, share: Share) -> None:
+        self._partition, self._delta, self._share = partition, delta, share
+
+    def __call__(
+        self,
+        targets: np.ndarray,
+        scores: np.ndarray,
+        weights: np.ndarray,
+        level: float,
+        leaf_counts: np.ndarray,
+    ) -> np.ndarray:
+        peers, n_leaves = self._share.peers, len(leaf_counts)
+        if not leaf_counts.any():
+            return np.zeros(n_leaves)
+        scale = fine_scale(
+            float(peers.max(weights.max(initial=0))), self._share.count(len(weights))
+        )
+        in_sample = getattr(self._partition, "skipped", None)
+        rows = slice(None) if in_sample is None else np.flatnonzero(in_sample)
+        leaves = self._partition.leaf_of_row[rows].astype(np.intp)
+        residuals, masses = (targets - scores)[rows] + 0.0, whole_masses(weights[rows], scale)
+        totals = sum_by(leaves, masses, n_leaves, peers)
+        values, reached = select(residuals, masses, leaves, level * totals, peers)
+        if (is_met := reached == level * totals).any():
+            above, next_above = residuals > values[leaves], np.full(n_leaves, np.inf)
+            np.minimum.at(next_above, leaves[above], residuals[above])
+            next_above = peers.min(next_above)
+            values = np.where(is_met & (next_above < np.inf), values / 2 + next_above / 2, values)
+        if self._delta > 0:
+            deviations = np.clip(residuals - values[leaves], -self._delta, self._delta)
+            reach = np.zeros(n_leaves)
+            np.maximum.at(reach, leaves, np.abs(deviations))
+            reach = peers.max(reach)
+            terms = deviations / np.where(reach > 0, reach, 1)[leaves] * (masses / totals[leaves])
+            summed = sum_by(leaves, (terms * _SUM_RANGE).astype(np.int64), n_leaves, peers)
+            values += summed / _SUM_RANGE * reach
+        return values
+
+
 @kernel
 def _leaf_quantiles(state: _Quantiles, worker: Worker) -> None:
     partition = state.partition
@@ -73,7 +116,7 @@ def _leaf_quantiles(state: _Quantiles, worker: Worker) -> None:
             span = partition.spans[shard, leaf]
             for i in range(span.start, span.stop):
                 row = partition.entries[span.buffer, i] & ROW_MASK
-                residuals[n_rows] = state.targets[row] - state.scores[row]
+                residuals[n_rows] = state.targets[row] - state.scores[row] + 0.0  # Never -0.0.
                 masses[n_rows] = max(np.int64(state.weights[row] * state.per_weight), 1)
                 total += masses[n_rows]
                 n_rows += 1

@@ -4,17 +4,17 @@ Values do not come from the rounded sums that chose the splits. The rows are sum
 finer units, which is still exact in any order.
 """
 
-import math
 from typing import Annotated
 
 import numpy as np
 
 from tabwise.boost.measure import Measured
 from tabwise.boost.partition import BLOCK, LeafNumbers
+from tabwise.boost.share import Share
+from tabwise.boost.totals import fine_scale
 from tabwise.jit import Struct, Team, Worker, kernel
 from tabwise.jit.struct import Doubles2, Floats2, Layout
 
-_SUM_RANGE = 2.0**61
 _LINE_PAIRS = 4  # Keeps the sums of two threads off one cache line.
 
 
@@ -31,24 +31,21 @@ class _Summing(Struct):
 class LeafSums:
     """Sums gradients and Hessians by (leaf, output)."""
 
-    def __init__(self, leaf_of_row: np.ndarray, max_leaves: int, width: int, team: Team) -> None:
-        self._team = team
+    def __init__(
+        self, leaf_of_row: np.ndarray, max_leaves: int, width: int, team: Team, share: Share
+    ) -> None:
+        self._team, self._share = team, share
         sums = np.zeros((team.size, width, max_leaves + _LINE_PAIRS, 2), np.int64)
         self._state = _Summing(leaf_of_row=leaf_of_row, sums=sums)
 
     def __call__(self, rows: Measured, n_leaves: int) -> tuple[np.ndarray, np.ndarray]:
-        state, n_rows = self._state, rows.gradients.shape[1]
+        state, n_rows = self._state, self._share.count(rows.gradients.shape[1])
         state.gradients, state.hessians, state.n_leaves = rows.gradients, rows.hessians, n_leaves
         state.per_gradient = per_gradient = fine_scale(rows.largest_gradient, n_rows)
         state.per_hessian = per_hessian = fine_scale(rows.largest_hessian, n_rows)
         self._team.run(_sum_by_leaf, state)
-        gradients, hessians = state.sums[:, :, :n_leaves].sum(axis=0).T
+        gradients, hessians = self._share.peers.sum(state.sums[:, :, :n_leaves].sum(axis=0)).T
         return gradients / per_gradient, hessians / per_hessian
-
-
-def fine_scale(largest: float, n_rows: int) -> float:
-    """The largest power of two by which these rows can be scaled and summed in an int64."""
-    return math.ldexp(_SUM_RANGE, -math.frexp(largest * n_rows)[1])
 
 
 @kernel

@@ -5,7 +5,6 @@ user's units and in float64, and `Derivatives` says how to convert.
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tabwise.boost import gradients as kernels
+from tabwise.boost import totals
 from tabwise.boost.dataset import Dataset
 from tabwise.boost.gradients import Gradients
 from tabwise.boost.partition import BLOCK
@@ -63,8 +63,9 @@ class Loss:
         """About what one row adds to a leaf's Hessian at the start, in the user's units."""
         if data.weights is None:
             return self._curvature(data)
-        cap = np.quantile(data.weights, _USUAL_WEIGHTS, method="lower")
-        return float(np.minimum(data.weights, cap).mean()) * self._curvature(data)
+        cap = totals.ranked(data.weights, int(_USUAL_WEIGHTS * (data.n_rows - 1)), data.share)
+        usual = totals.mean(np.minimum(data.weights, cap), None, data.share)[0]
+        return float(usual) * self._curvature(data)
 
     def _curvature(self, data: Dataset) -> float:
         return 1.0
@@ -84,7 +85,7 @@ class Loss:
         )
         heaviest = 1.0
         if data.weights is not None:
-            heaviest = data.weights.max()
+            heaviest = data.share.peers.max(data.weights.max(initial=0))
             state.weights = (data.weights / heaviest).astype(np.float32)
         bound = Derivatives(
             state,
@@ -100,7 +101,7 @@ class Loss:
         return steps
 
     def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
-        bound.state.targets = np.ascontiguousarray(data.y.reshape(len(data.y), -1).T, np.float64)
+        bound.state.targets = np.ascontiguousarray(np.atleast_2d(data.y.T), np.float64)
 
     def _require(self, is_valid: np.ndarray, y: np.ndarray, name: str, wanted: str) -> None:
         if not is_valid.all():
@@ -111,20 +112,18 @@ class Loss:
             )
 
 
-def mean(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Of each column. It cannot overflow, and is exact for a constant."""
-    low, high = values.min(axis=0), values.max(axis=0)
-    size = np.maximum(np.maximum(-low, high), np.finfo(float).tiny)
-    shares = None if weights is None else weights / weights.max()
-    return np.clip(np.average(values / size, axis=0, weights=shares) * size, low, high)
+def _mean(values: np.ndarray, data: Dataset) -> np.ndarray:
+    return totals.mean(values, data.weights, data.share)
 
 
 def _residuals(data: Dataset) -> np.ndarray:
     return data.y if data.offset is None else data.y - data.offset
 
 
-def _quantile(values: np.ndarray, level: float, weights: np.ndarray | None) -> np.ndarray:
-    return np.quantile(values, level, axis=0, weights=weights, method="inverted_cdf")
+def _residual_quantiles(data: Dataset, levels: np.ndarray) -> np.ndarray:
+    residuals = np.broadcast_to(_residuals(data), (len(data.y), len(levels)))
+    pairs = zip(residuals.T, levels, strict=True)
+    return np.array([totals.quantile(r, level, data.weights, data.share) for r, level in pairs])
 
 
 def _mean_metric(name: str, loss: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metric:
@@ -139,13 +138,16 @@ class SquaredError(Loss):
     name, kernel = "squared_error", kernels.huber_gradients
 
     def start(self, data: Dataset) -> np.ndarray:
-        return mean(_residuals(data), data.weights)
+        return _mean(_residuals(data), data)
 
     def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
         super()._prepare(bound, data, team)
-        delta, residuals = self.huber_delta or np.inf, _residuals(data)
+        delta, (low, high) = (
+            self.huber_delta or np.inf,
+            totals.extremes(_residuals(data), data.share),
+        )
         # Not a power of two: a target in other units must round to the very same gradients.
-        reach = np.minimum(residuals.max(axis=0) / 2 - residuals.min(axis=0) / 2, delta)
+        reach = np.minimum(high / 2 - low / 2, delta)
         bound.step_scale = np.where(reach > 1e-300, reach, 1.0)
         bound.state.per_target = 1 / bound.step_scale
         bound.state.parameters[:] = delta
@@ -159,7 +161,7 @@ class Huber(SquaredError):
         self.huber_delta, self.levels = delta, np.full(n_outputs, 0.5)
 
     def start(self, data: Dataset) -> np.ndarray:
-        return _quantile(_residuals(data), 0.5, data.weights)
+        return _residual_quantiles(data, np.full(self.n_outputs, 0.5))
 
     def metric(self) -> Metric:
         def loss(y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
@@ -180,9 +182,7 @@ class AbsoluteError(Loss):
         self.levels = np.full(n_outputs, 0.5)
 
     def start(self, data: Dataset) -> np.ndarray:
-        residuals = np.broadcast_to(_residuals(data), (data.n_rows, self.n_outputs))
-        pairs = zip(residuals.T, self.levels, strict=True)
-        return np.array([_quantile(column, level, data.weights) for column, level in pairs])
+        return _residual_quantiles(data, self.levels)
 
     def metric(self) -> Metric:
         return get_metric("mae", self.task)
@@ -223,17 +223,17 @@ class Tweedie(Loss):
             self._require(y > 0, y, name, "values above zero")
 
     def start(self, data: Dataset) -> np.ndarray:
-        if not data.y.any(axis=0).all():
+        if not data.share.peers.max(data.y.any(axis=0)).all():
             raise ValueError(f"y is zero in every row, but the {self.name} loss needs some above.")
         if data.offset is None:
-            return np.log(mean(data.y, data.weights))
-        centre = data.offset.mean(axis=0)
+            return np.log(_mean(data.y, data))
+        centre = totals.mean(data.offset, None, data.share)
         exposure = np.exp(data.offset - centre)
-        observed = mean(data.y * exposure ** (1 - self.power), data.weights)
-        return np.log(observed / mean(exposure ** (2 - self.power), data.weights)) - centre
+        observed = _mean(data.y * exposure ** (1 - self.power), data)
+        return np.log(observed / _mean(exposure ** (2 - self.power), data)) - centre
 
     def _curvature(self, data: Dataset) -> float:
-        return float(mean(data.y, data.weights).min() ** (2 - self.power))
+        return float(_mean(data.y, data).min() ** (2 - self.power))
 
     def metric(self) -> Metric:
         return _mean_metric(f"{self.name}_deviance", partial(_deviance, self.power))
@@ -250,7 +250,7 @@ class Tweedie(Loss):
         return np.fmin(steps, optima)
 
     def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
-        typical = mean(data.y, data.weights)
+        typical = _mean(data.y, data)
         bound.state.targets = np.ascontiguousarray((data.y / typical).T)
         bound.state.per_target, bound.state.parameters[:] = -np.log(typical), self.power
         bound.hessian_scale *= typical ** (2 - self.power)
@@ -276,9 +276,9 @@ class Logistic(Loss):
         return 0.25
 
     def start(self, data: Dataset) -> np.ndarray:
-        shares = np.clip(np.average(data.y, axis=0, weights=data.weights), _RAREST, 1 - _RAREST)
-        log_odds = np.atleast_1d(np.log(shares) - np.log1p(-shares))
-        return log_odds if data.offset is None else log_odds - mean(data.offset, data.weights)
+        shares = np.clip(_mean(data.y, data), _RAREST, 1 - _RAREST)
+        log_odds = np.log(shares) - np.log1p(-shares)
+        return log_odds if data.offset is None else log_odds - _mean(data.offset, data)
 
 
 class Softmax(Loss):
@@ -289,9 +289,9 @@ class Softmax(Loss):
         return 1 / self.n_outputs
 
     def start(self, data: Dataset) -> np.ndarray:
-        totals = np.bincount(data.y, data.weights, self.n_outputs)
-        logs = np.log(np.maximum(totals / totals.sum(), _RAREST))
-        return logs if data.offset is None else logs - mean(data.offset, data.weights)
+        masses = totals.counts(data.y, data.weights, self.n_outputs, data.share)
+        logs = np.log(np.maximum(masses / masses.sum(), _RAREST))
+        return logs if data.offset is None else logs - _mean(data.offset, data)
 
     def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
         bound.state.classes = np.ascontiguousarray(data.y, np.int32)
@@ -306,9 +306,10 @@ class LambdaRank(Loss):
 
     def start(self, data: Dataset) -> np.ndarray:
         assert data.queries is not None
-        if not (np.diff(data.y[:, 0]) * (np.diff(data.queries) == 0)).any():
+        peers = data.share.peers
+        if not peers.max((np.diff(data.y[:, 0]) * (np.diff(data.queries) == 0)).any()):
             message = "No query has rows of different grades, so there is no order to learn."
-            warnings.warn(message, stacklevel=2)
+            peers.warn(message, stacklevel=2)
         return super().start(data)
 
     def metric(self) -> Metric:
@@ -350,9 +351,15 @@ class Custom(Loss):
         def update() -> None:
             raw = state.scores[0] if self.n_outputs == 1 else state.scores.T
             queries = () if data.queries is None else (data.queries.copy(),)
-            pair = _checked_pair(self._function(y.copy(), raw.copy(), *queries), raw.shape)
+            result = self._function(y.copy(), raw.copy(), *queries) if len(y) else (raw, raw)
+            pair = _checked_pair(result, raw.shape)
+            largest = data.share.peers.max([np.abs(part).max(initial=0) for part in pair])
+            if largest[1] == 0:
+                raise ValueError(
+                    "objective returned only zero Hessians. Return ones if the loss has none."
+                )
             # Powers of two bring any range into float32's and round nothing.
-            sizes = [math.ldexp(1.0, math.frexp(np.abs(part).max())[1] - 1) for part in pair]
+            sizes = [math.ldexp(1.0, math.frexp(size)[1] - 1) for size in largest]
             for part, size, out in zip(pair, sizes, (state.gradients, state.hessians), strict=True):
                 out[:] = (part / size).T * weights
             bound.hessian_scale[:], bound.step_scale[:] = heaviest * sizes[1], sizes[0] / sizes[1]
@@ -376,6 +383,4 @@ def _checked_pair(result: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
                 f"objective returned the {name} {part[place]} for its row {place[0]}. "
                 "Gradients must be finite, and Hessians finite and not negative."
             )
-    if not pair[1].any():
-        raise ValueError("objective returned only zero Hessians. Return ones if the loss has none.")
     return pair

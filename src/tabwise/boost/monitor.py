@@ -1,11 +1,14 @@
 """Score held-out rows after each round, and know which round was best."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tabwise.boost.dataset import Dataset
 from tabwise.boost.losses import Loss
+from tabwise.boost.share import Gatherer
 from tabwise.forest.links import apply_link
 from tabwise.metrics import Metric
 
@@ -24,7 +27,8 @@ class Monitor:
         history: History,
     ) -> None:
         """Every fold has sets of the same names, and a set's score is its mean over the folds."""
-        self._folds, self._sets, self._metrics, self._loss = folds, list(folds[0]), metrics, loss
+        self._sets, self._metrics = list(folds[0]), metrics
+        self._folds = [{n: _Scorer(d, metrics, loss) for n, d in sets.items()} for sets in folds]
         self.history: History = history or {s: {m.name: [] for m in metrics} for s in self._sets}
         self.n_scored = self.n_best = 0  # Counts of rounds, from the first that this run added.
         self.best = np.inf
@@ -35,10 +39,8 @@ class Monitor:
         """Score the raw scores of each fold's sets, by (output, row), and return the values."""
         latest: Scores = {name: dict.fromkeys(self.history[name], 0.0) for name in self._sets}
         for sets, raws in zip(self._folds, scores, strict=True):
-            for (name, data), raw in zip(sets.items(), raws, strict=True):
-                prediction = respond(self._loss, raw.T, data)
-                for metric in self._metrics:
-                    value = _score(metric, prediction, data, self._loss)
+            for (name, scorer), raw in zip(sets.items(), raws, strict=True):
+                for metric, value in zip(self._metrics, scorer(raw), strict=True):
                     latest[name][metric.name] += value / len(self._folds)
         for name, values in latest.items():
             for metric_name, value in values.items():
@@ -63,6 +65,25 @@ class Monitor:
         # While the metric is undefined, as AUC is on one class, no round is worse than another.
         if loss < self.best or self.best == np.inf:
             self.n_best, self.best = self.n_scored, loss if loss < np.inf else np.inf
+
+
+class _Scorer:
+    """The leader scores a whole set in the order of its rows, so any metric comes out the same."""
+
+    def __init__(self, data: Dataset, metrics: Sequence[Metric], loss: Loss) -> None:
+        self._data, self._metrics, self._loss = data, metrics, loss
+        self._gather = Gatherer(data.share)
+        self._gather([data.y, data.weights, data.offset, data.queries], self._keep)
+
+    def __call__(self, raw: np.ndarray) -> list[float]:
+        return self._gather([raw], self._score_all, axis=1)
+
+    def _keep(self, y: Any, weights: Any, offset: Any, queries: Any) -> None:
+        self._data = replace(self._data, y=y, weights=weights, offset=offset, queries=queries)
+
+    def _score_all(self, raw: np.ndarray) -> list[float]:
+        prediction = respond(self._loss, raw.T, self._data)
+        return [_score(metric, prediction, self._data, self._loss) for metric in self._metrics]
 
 
 def respond(loss: Loss, raw: np.ndarray, data: Dataset) -> np.ndarray:

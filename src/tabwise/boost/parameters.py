@@ -61,6 +61,7 @@ _NOT_NEGATIVE = _number("from 0 up", lambda v: 0 <= v < np.inf)
 _SHARE = _number("above 0 and at most 1", lambda v: 0 < v <= 1)
 _BELOW_ONE = _number("from 0 to below 1", lambda v: 0 <= v < 1)
 _FLAG = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
+_PATH = Rule("a path", lambda v: isinstance(v, str | os.PathLike))
 _FUNCTION = Rule("a function", callable)
 _CHECKED_LATER = Rule("", lambda v: True)
 _SPLITTER = Rule(
@@ -195,8 +196,11 @@ class BoostParameters:
         _FLAG, "Let fit add rounds to the fitted model, up to n_estimators in all.", False, False
     )
     checkpoint: str | os.PathLike[str] | None = _declare(
-        Rule("a path", lambda v: isinstance(v, str | os.PathLike)),
+        _PATH,
         "A file that keeps the fit's progress. The same call resumes from it, and removes it.",
+    )
+    bins_folder: str | os.PathLike[str] | None = _declare(
+        _PATH, "A folder in which to keep the binned columns during the fit, instead of in memory."
     )
     n_jobs: int | None = _declare(
         Rule("an integer other than 0", lambda v: _is_number(v, numbers.Integral) and v != 0),

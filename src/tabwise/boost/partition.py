@@ -44,6 +44,7 @@ class Partition(Struct):
     marks: Bytes2  # Scratch by thread: for each row, when the feature is listed.
     skipped: Bytes  # `route` leaves out the rows flagged here. Empty if there are none.
     leaf_of_row: LeafNumbers
+    leaf_numbers: Longs  # What `note_leaves` calls each leaf. Empty if by its own number.
 
 
 def make_partition(store: Store, tree: Tree, n_threads: int) -> Partition:
@@ -58,7 +59,7 @@ def make_partition(store: Store, tree: Tree, n_threads: int) -> Partition:
         spans=Span.array(n_threads, len(tree.splits) + _LINE_WORDS),
         n_applied=aligned_zeros((n_threads, _LINE_WORDS), np.int64),
         is_far=aligned_zeros((n_threads, _N_BYTE_CODES), np.uint8),
-        marks=np.zeros((n_threads, n_rows if len(store.slot_rows) else 0), np.uint8),
+        marks=np.zeros((n_threads, n_rows if len(store.slot_start) > 1 else 0), np.uint8),
         leaf_of_row=np.zeros(n_rows, np.uint16),
     )
 
@@ -96,8 +97,9 @@ def note_leaves(partition: Partition, worker: Worker) -> None:
     for leaf in range(partition.tree.n_splits + 1):
         span = partition.spans[worker.index, leaf]
         entries = partition.entries[span.buffer]
+        number = partition.leaf_numbers[leaf] if len(partition.leaf_numbers) else leaf
         for i in range(span.start, span.stop):
-            leaf_of_row[entries[i] & ROW_MASK] = leaf
+            leaf_of_row[entries[i] & ROW_MASK] = number
 
 
 @kernel

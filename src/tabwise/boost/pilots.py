@@ -15,6 +15,7 @@ from tabwise.boost.resolution import has_constraints, make_settings
 from tabwise.boost.runs import Context, Outcome, Run, execute
 from tabwise.forest.derived import Derived
 from tabwise.table import Schema
+from tabwise.table.batches import in_memory
 
 _RATE, _PATIENCE, _MOST_ROUNDS = 0.15, 15, 500
 # The main run slows down until it needs about this many rounds, within these rates.
@@ -48,7 +49,8 @@ def screen_pairs(
         return execute(run, context).forest.importances("gain")
 
     shape = make_settings(values, schema, context.loss, fold.derived).shape
-    candidates = propose(fold.data.table, gains("columns", fold)[: schema.n_columns], schema, shape)
+    table = in_memory(fold.data.gathered().table)
+    candidates = propose(table, gains("columns", fold)[: schema.n_columns], schema, shape)
     if not len(candidates) or context.deadline.has_passed:
         return Derived()
     found = gains("pairs", fold.with_columns(candidates))[-len(candidates) :]

@@ -59,6 +59,12 @@ def quick_uniform(bits: int, item: int) -> float:
 
 
 @helper
+def row_id(ids: np.ndarray, row: int) -> int:
+    """See `tabwise.boost.share`."""
+    return ids[row] if len(ids) else row
+
+
+@helper
 def two_uniforms(key: int, row: int) -> tuple[float, float]:
     """Two independent numbers in [0, 1) for a row. Free of branches, so loops vectorise."""
     bits = mixed_bits(key, row)

@@ -31,12 +31,13 @@ class Ranking(Struct):
 
 
 def make_ranking(rows: Gradients, queries: np.ndarray, n_threads: int) -> Ranking:
-    """``queries`` ascends. The grades are the targets in ``rows``."""
-    query_start = np.flatnonzero(np.r_[True, queries[1:] != queries[:-1], True])
+    """``queries`` ascends from 0 or more. The grades are the targets in ``rows``."""
+    query_start = np.flatnonzero(np.diff(queries, prepend=-1, append=-1))
     sizes = np.diff(query_start)
+    longest = sizes.max(initial=0)
     query = np.repeat(np.arange(len(sizes)), sizes)
     gains = np.exp2(rows.targets[0]) - 1
-    discounts = 1 / np.log2(np.arange(sizes.max()) + 2)
+    discounts = 1 / np.log2(np.arange(longest) + 2)
     rank = np.arange(len(query)) - query_start[query]
     ideal = gains[np.lexsort((-gains, query))] * discounts[rank] * (rank < TOP_RANKS)
     best = np.bincount(query, ideal)
@@ -49,7 +50,7 @@ def make_ranking(rows: Gradients, queries: np.ndarray, n_threads: int) -> Rankin
         gains=gains / np.where(best > 0, best, 1)[query],
         discounts=discounts,
         order=np.arange(len(query), dtype=np.int32),
-        workspace=np.empty((n_threads, _CURVE + 1, sizes.max())),
+        workspace=np.empty((n_threads, _CURVE + 1, longest)),
     )
 
 

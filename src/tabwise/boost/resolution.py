@@ -101,6 +101,7 @@ def make_settings(
         sampling=_sampling_rule(values),
         vector_leaves=values["vector_leaves"],
         seed=values["random_state"],
+        bins_folder=values["bins_folder"],
         **{
             name: float(values[name])
             for name in (*shared, "reg_lambda", "reg_alpha", "max_delta_step")

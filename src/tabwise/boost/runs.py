@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 from tabwise.boost.assembly import first_rounds
 from tabwise.boost.booster import Booster
@@ -34,6 +36,7 @@ class Context:
     checkpoint: Checkpoint
     stopwatch: Stopwatch
     deadline: Deadline
+    progress_bar: Callable[..., AbstractContextManager[Any]] = progress_bar
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def execute(run: Run, context: Context) -> Outcome:
             progress = _boost(run, context, monitor, progress, team)
         context.checkpoint.note(progress)
     forest, n_added = progress.forest, monitor.n_scored
-    pace = (time.perf_counter() - started) / forest.n_rounds
+    pace = context.deadline.peers.agree(lambda: time.perf_counter() - started) / forest.n_rounds
     if run.patience:
         n_added = monitor.n_best
         forest = first_rounds(forest, n_added + (run.start.n_rounds if run.start else 0))
@@ -88,11 +91,11 @@ def _boost(
     ]
     first = boosters[0]
     if resumed:
-        first.scores[:] = resumed.scores
+        first.restore(resumed.scores, run.folds[0].data, run.start.n_rounds if run.start else 0)
     total = None if run.patience else run.n_rounds - first.n_rounds
     # A pilot's bar shows only if the pilot is long, and then leaves no trace.
     verbose = None if run.is_pilot and context.verbose else context.verbose
-    with progress_bar(run.name.capitalize(), total, verbose) as bar:
+    with context.progress_bar(run.name.capitalize(), total, verbose) as bar:
         while first.n_rounds < run.n_rounds:
             for booster in boosters:
                 booster.add_round()

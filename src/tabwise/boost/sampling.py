@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabwise.boost.partition import BLOCK
-from tabwise.boost.randomness import spread_sample, two_uniforms
+from tabwise.boost.randomness import row_id, spread_sample, two_uniforms
+from tabwise.boost.share import WHOLE, Probe, Share
 from tabwise.jit import Struct, Team, Worker, kernel
-from tabwise.jit.struct import Bytes, Doubles2, Floats2
+from tabwise.jit.struct import Bytes, Doubles2, Floats2, Ints
 
 # GOSS's probe places a threshold at 10% of the rows to within 0.3% of them. MVS needs only a mean.
 _PROBE_ROWS = {"uniform": 1, "goss": 8192, "mvs": 1024}
@@ -43,6 +44,7 @@ class _Sampling(Struct):
     floor: float
     slope: float
     key: int
+    ids: Ints
     kept: Bytes
     workspace: Doubles2
 
@@ -51,53 +53,63 @@ class Sampler:
     """Draws each round's sample. It zeroes the dropped rows' gradients and scales the others'."""
 
     def __init__(
-        self, rule: SamplingRule, gradients: np.ndarray, hessians: np.ndarray, team: Team
+        self,
+        rule: SamplingRule,
+        gradients: np.ndarray,
+        hessians: np.ndarray,
+        team: Team,
+        share: Share = WHOLE,
     ) -> None:
         self._rule, self._team = rule, team
         self.kept = np.zeros(gradients.shape[1], np.uint8)
-        self._probe = spread_sample(len(self.kept), _PROBE_ROWS[rule.method])
-        wanted = rule.drawn * len(self._probe)
+        self._probe = Probe(
+            share, spread_sample(share.count(len(self.kept)), _PROBE_ROWS[rule.method])
+        )
+        wanted = rule.drawn * self._probe.size
         self._room = wanted - np.arange(np.ceil(wanted))[::-1]
         self._state = _Sampling(
             gradients=gradients,
             hessians=hessians,
             threshold=np.inf,
             floor=min(1.0, rule.drawn / (1 - rule.top)),
+            ids=share.ids,
             kept=self.kept,
             workspace=np.empty((team.size, BLOCK)),
         )
 
     def draw(self, key: int) -> None:
+        state, probe = self._state, self._probe
         if self._rule.method == "goss":
-            self._aim_goss()
+            state.threshold, state.tie_share = probe([state.gradients], self._aim_goss)
         elif self._rule.method == "mvs":
-            self._aim_mvs()
-        self._state.key = key
-        self._team.run(_sample, self._state)
+            aim = probe([state.gradients, state.hessians], self._aim_mvs)
+            state.hessian_weight, state.slope, state.floor = aim
+        state.key = key
+        self._team.run(_sample, state)
 
-    def _squares(self, values: np.ndarray) -> np.ndarray:
-        """As the kernel sums them, output by output, so that ties are ties for both."""
-        return np.square(values.take(self._probe, axis=1), dtype=np.float64).sum(axis=0)
-
-    def _aim_goss(self) -> None:
-        sizes = self._squares(self._state.gradients)
+    def _aim_goss(self, gradients: np.ndarray) -> tuple[float, float]:
+        sizes = _squares(gradients)
         n_top = self._rule.top * len(sizes)
         place = len(sizes) - 1 - int(n_top)
-        threshold = self._state.threshold = np.partition(sizes, place)[place]
+        threshold = np.partition(sizes, place)[place]
         n_above, n_tied = np.count_nonzero(sizes > threshold), np.count_nonzero(sizes == threshold)
-        self._state.tie_share = (n_top - n_above) / (n_tied or 1)
+        return float(threshold), float((n_top - n_above) / (n_tied or 1))
 
-    def _aim_mvs(self) -> None:
-        state = self._state
-        gradients, hessians = self._squares(state.gradients), self._squares(state.hessians)
+    def _aim_mvs(self, gradients: np.ndarray, hessians: np.ndarray) -> tuple[float, float, float]:
+        gradients, hessians = _squares(gradients), _squares(hessians)
         # The paper weighs Hessians by a leaf's squared value. This takes a tenth of a row's step.
-        state.hessian_weight = 0.01 * gradients.sum() / (hessians.sum() or 1.0)
-        sizes = np.sqrt(gradients + state.hessian_weight * hessians)
+        hessian_weight = float(0.01 * gradients.sum() / (hessians.sum() or 1.0))
+        sizes = np.sqrt(gradients + hessian_weight * hessians)
         # The slope at which the probabilities add up to the share: try each count of sure rows.
         sizes.sort()
         rest = sizes.cumsum()[-len(self._room) :]
         slope = (self._room / np.maximum(rest, _TINY * rest[-1])).max() if rest[-1] else 0.0
-        state.slope, state.floor = slope, self._rule.drawn * (_LEAST_CHANCE if slope else 1)
+        return hessian_weight, float(slope), self._rule.drawn * (_LEAST_CHANCE if slope else 1)
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    """As the kernel sums them, output by output, so that ties are ties for both."""
+    return np.square(values, dtype=np.float64).sum(axis=0)
 
 
 @kernel
@@ -105,6 +117,7 @@ def _sample(state: _Sampling, worker: Worker) -> None:
     n_outputs, n_rows = state.gradients.shape
     threshold, tie_share, floor, slope = state.threshold, state.tie_share, state.floor, state.slope
     key, hessian_weight, factors = state.key, state.hessian_weight, state.workspace[worker.index]
+    ids = state.ids
     for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
         size, kept = min(BLOCK, n_rows - start), state.kept[start:]
         for i in range(size):
@@ -115,7 +128,7 @@ def _sample(state: _Sampling, worker: Worker) -> None:
                 gradient, hessian = np.float64(gradients[i]), np.float64(hessians[i])
                 factors[i] += gradient * gradient + hessian_weight * hessian * hessian
         for i in range(size):
-            draw, tie_break = two_uniforms(key, start + i)
+            draw, tie_break = two_uniforms(key, row_id(ids, start + i))
             is_top = (factors[i] > threshold) | (factors[i] == threshold) & (tie_break < tie_share)
             probability = 1.0 if is_top else min(max(floor, slope * np.sqrt(factors[i])), 1.0)
             kept[i] = draw < probability

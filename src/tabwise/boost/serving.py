@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from tabwise.base import TabularEstimator
+from tabwise.cluster import lazy_on_dask
 from tabwise.explanation import Explanation, check_size
 from tabwise.forest.derived import Derived
 from tabwise.forest.forest import Forest
@@ -43,10 +44,12 @@ class ForestModel(TabularEstimator):
     _uses_offset = False
     _derived = Derived()
 
+    @lazy_on_dask
     def predict_raw(self, X: Any, offset: Any = None) -> np.ndarray:
         """The sum of the trees and ``offset``, before the link. 1-D if there is one output."""
         return _squeeze(self._raw(X, offset))
 
+    @lazy_on_dask
     def apply(self, X: Any) -> np.ndarray:
         """The leaf that each row reaches in each tree, of shape (rows, trees)."""
         table = self._forest_table(X)
@@ -65,6 +68,7 @@ class ForestModel(TabularEstimator):
         gains = self.importances("gain")
         return gains / (gains.sum() or 1.0)
 
+    @lazy_on_dask
     def explain(self, X: Any, offset: Any = None, *, interactions: bool = False) -> Explanation:
         """Exact SHAP values, which add up to `predict_raw`. An offset is in the base values."""
         from tabwise.forest.shap import tree_shap
@@ -228,10 +232,12 @@ class ForestClassifier(ClassifierMixin, ForestModel):
         self._check_fitted()
         return np.arange(self.forest_.n_outputs) if self._labels is None else self._labels.classes
 
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Each row's likeliest class, or a 0/1 matrix when a row may have several labels."""
         return self._choose(self._raw(X, offset))
 
+    @lazy_on_dask
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Probabilities, of shape (rows, classes)."""
         return self._probabilities(self._raw(X, offset))
@@ -283,6 +289,7 @@ class ForestClassifier(ClassifierMixin, ForestModel):
 class ForestRegressor(RegressorMixin, IntervalMixin, ForestModel):
     """One output, or one for each target or quantile."""
 
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Predictions: 1-D, or of shape (rows, outputs) with several targets or quantiles."""
         return _squeeze(self._response(X, offset))
@@ -304,6 +311,7 @@ class ForestRegressor(RegressorMixin, IntervalMixin, ForestModel):
 class ForestRanker(ForestModel):
     """One score for each row."""
 
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Scores: within a query, the highest should come first."""
         return _squeeze(self._response(X, offset))

@@ -6,6 +6,7 @@ from tabwise.boost.cuts import CutRule
 from tabwise.boost.grower import Shape
 from tabwise.boost.sampling import SamplingRule
 from tabwise.boost.store import Bundling
+from tabwise.storage import StrPath
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,4 @@ class Settings:
     max_delta_step: float
     vector_leaves: bool
     seed: int
+    bins_folder: StrPath | None

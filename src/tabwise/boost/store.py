@@ -10,17 +10,22 @@ from typing import Annotated
 
 import numpy as np
 
-from tabwise.boost.bins import Bins, table_columns
+from tabwise.boost.bins import Bins
 from tabwise.boost.bundling import BYTE_CODES, WORTHWHILE_DENSITY, find_bundles
 from tabwise.boost.coding import CodeLists, DenseCoder, code_sparse
+from tabwise.boost.mapping import zero_bytes
 from tabwise.boost.segments import starts
+from tabwise.boost.share import WHOLE, Share
 from tabwise.jit import Struct, Team, Worker, kernel, share
 from tabwise.jit.columns import Columns, describe_columns, read_value
 from tabwise.jit.struct import Bytes2, Ints, Layout, Longs
-from tabwise.table import SparseTable, Table
+from tabwise.storage import StrPath
+from tabwise.table import SparseTable
+from tabwise.table.batches import AnyTable, BatchedTable
 
 SLOT_ALIGNMENT = 8  # A byte column's slots start on a cache line and fill whole vectors.
 _BUNDLE_DENSITY = 0.6  # A fuller feature has little room to share.
+_FRUGAL_DENSITY = 0.125  # While it waits for a bundle, a fuller one takes over a byte a row.
 _LIST_OVERHEAD = 12  # Visiting a row's list costs about as much as this many byte columns.
 
 
@@ -54,26 +59,42 @@ class Bundling:
     conflict_rate: float = 0.0
 
 
-def build_store(table: Table | SparseTable, bins: Bins, bundling: Bundling, team: Team) -> Store:
-    """Code and store a table. Rows that are only routed through trees need no bundling."""
+def build_store(
+    table: AnyTable,
+    bins: Bins,
+    bundling: Bundling,
+    team: Team,
+    folder: StrPath | None = None,
+    rows: Share = WHOLE,
+) -> Store:
+    """Code and store a table. Rows that are only routed through trees need no bundling.
+
+    Processes agree on each feature's codes, but bundle their own ``rows`` as they see fit.
+    """
     is_used, fits_byte = bins.is_used > 0, bins.n_bins <= BYTE_CODES
     if isinstance(table, SparseTable):
         lists, has_missing = code_sparse(bins, table.matrix, team)
         direct = np.empty(0, np.int64)
     else:
-        coder = DenseCoder(bins, table_columns(table), table.n_rows, team)
-        may_share = is_used & (bins.density <= _BUNDLE_DENSITY) & (bins.n_bins < BYTE_CODES)
+        coder = DenseCoder(bins, table, team)
+        is_frugal = isinstance(table, BatchedTable) and not bundling.conflict_rate
+        fullest = _FRUGAL_DENSITY if is_frugal else _BUNDLE_DENSITY
+        may_share = is_used & (bins.density <= fullest) & (bins.n_bins < BYTE_CODES)
         may_share &= bundling.enabled and may_share.sum() > 1
         direct = np.flatnonzero(is_used & fits_byte & ~may_share)
         lists = coder.lists(np.flatnonzero(is_used & ~fits_byte | may_share))
         has_missing = coder.has_missing
 
-    is_pending = np.diff(lists.start) > 0
+    is_pending = rows.peers.max(np.diff(lists.start) > 0)
+    has_missing[:] = rows.peers.max(has_missing)
     pending = np.flatnonzero(is_pending & fits_byte)
-    bundles = _choose_bundles(lists, pending, bins.n_bins - 1 + has_missing, table.n_rows, bundling)
-    columns = np.zeros((len(direct) + len(bundles), table.n_rows), np.uint8)
+    bundles = _choose_bundles(
+        lists, pending, bins.n_bins - 1 + has_missing, max(table.n_rows, 1), bundling
+    )
+    columns = zero_bytes((len(direct) + len(bundles), table.n_rows), folder)
     if len(direct):
         coder.fill(direct, columns)
+        has_missing = rows.peers.max(has_missing)
     is_pending[direct] = True
 
     features = Feature.array(len(is_used))
@@ -86,8 +107,8 @@ def build_store(table: Table | SparseTable, bins: Bins, bundling: Bundling, team
         features["column"][bundle] = column
         features["offset"][bundle] = starts(features["n_codes"][bundle])[:-1]
         for feature in bundle[::-1]:  # In a conflict, the fuller feature is written last.
-            rows, codes = lists.of(feature)
-            columns[column][rows] = codes + features["offset"][feature]
+            having, codes = lists.of(feature)
+            columns[column][having] = codes + features["offset"][feature]
     store = Store(n_rows=table.n_rows, features=features, columns=columns)
     _assign_slots(store)
     _list_by_slot(store, lists, team)
@@ -136,7 +157,9 @@ def _list_by_slot(store: Store, lists: CodeLists, team: Team) -> None:
     listed = np.flatnonzero((store.features["column"] < 0) & (store.features["n_codes"] > 0))
     destination = starts(np.diff(lists.start)[listed])
     store.slot_rows = np.empty(destination[-1], np.int32)
-    store.slot_start[-1] = destination[-1]
+    # The kernel passes over the last features if only other processes have rows in them.
+    n_reached = np.searchsorted(destination[:-1], destination[-1])
+    store.slot_start[store.features["n_codes"][listed[:n_reached]].sum() :] = destination[-1]
     if len(listed):
         state = _Listing(store=store, features=listed, destination=destination, start=lists.start)
         state.rows, state.codes = lists.rows, describe_columns([lists.codes])

@@ -1,6 +1,5 @@
 """A whole fit: derive columns, hold rows out, try settings, stop early, and train on all rows."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +17,9 @@ from tabwise.boost.runs import Context, Run, execute
 from tabwise.forest.derived import Derived
 from tabwise.forest.forest import Forest
 from tabwise.forest.predict import predict_raw
+from tabwise.intervals.mixin import MOST_HOLDOUT_ROWS
 from tabwise.table import Schema, SparseTable, Table
+from tabwise.table.batches import in_memory
 
 # Of the time that is left under a limit: for the pilots, then for a run that a refit follows.
 _PILOTS_SHARE, _SEARCH_SHARE = 0.3, 0.42
@@ -62,7 +63,7 @@ class Training:
             if split := hold_out(rows, whole, values, has_classes):
                 folds, will_refit = split, values["refit"]
             else:
-                warnings.warn("There are too few rows or groups to hold any out.", stacklevel=4)
+                data.share.peers.warn("There are too few rows or groups to hold any out.", 5)
                 values = values | {
                     "n_estimators": self.given.get("n_estimators", _ROUNDS_UNWATCHED)
                 }
@@ -131,5 +132,9 @@ class Training:
     ) -> tuple[Table | SparseTable, np.ndarray, np.ndarray] | None:
         if self.context.loss.task != "regression":
             return None
-        raw = predict_raw(model.forest, model.derived.extend(data.table), self.context.n_threads)
-        return data.table, respond(self.context.loss, raw, data), data.y
+        sample = data.take(
+            np.arange(0, data.n_rows, 1 + data.n_rows // MOST_HOLDOUT_ROWS)
+        ).gathered()
+        table = in_memory(sample.table)
+        raw = predict_raw(model.forest, model.derived.extend(table), self.context.n_threads)
+        return table, respond(self.context.loss, raw, sample), sample.y

@@ -43,6 +43,13 @@ def predict_raw(forest: Forest, table: Table | SparseTable, n_threads: int = 1) 
     return scores
 
 
+def add_trees(
+    forest: Forest, first: int, table: Table | SparseTable, scores: np.ndarray, n_threads: int = 1
+) -> None:
+    """Add the trees from ``first`` on, one after another, to scores of shape (rows, outputs)."""
+    _walk(forest, table, range(first, forest.n_trees), n_threads, "scores", scores)
+
+
 def predict_leaves(forest: Forest, table: Table | SparseTable, n_threads: int = 1) -> np.ndarray:
     """Return the leaf that each row reaches, numbered within its tree: int32 (rows, trees)."""
     leaves = np.empty((table.n_rows, forest.n_trees), np.int32)

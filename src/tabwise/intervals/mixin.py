@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from tabwise.base import TabularEstimator
+from tabwise.cluster import lazy_on_dask
 from tabwise.intervals.conformal import Calibration
 from tabwise.table import Schema, SparseTable, Table
 from tabwise.table.targets import numeric_target
 
 # Enough for a quarter of a point of coverage, at little cost to a fit or to its file.
-_MOST_HOLDOUT_ROWS = 20_000
+MOST_HOLDOUT_ROWS = 20_000
 
 
 class IntervalMixin(TabularEstimator):
@@ -26,12 +27,13 @@ class IntervalMixin(TabularEstimator):
 
         `predict_params`, such as ``offset``, go to `predict`.
         """
-        predictions = self.predict(X, **predict_params)
+        predictions = np.asarray(self.predict(X, **predict_params))
         if len(predictions) == 0:
             raise ValueError("calibrate needs at least one row.")
         self._calibrate(self._encode(X), predictions, numeric_target(y, len(predictions)))
         return self
 
+    @lazy_on_dask
     def predict_interval(self, X: Any, coverage: float = 0.9, **predict_params: Any) -> np.ndarray:
         """Bounds that hold the target for about the share ``coverage`` of rows.
 
@@ -58,7 +60,7 @@ class IntervalMixin(TabularEstimator):
         self, table: Table | SparseTable, predictions: np.ndarray, y: np.ndarray
     ) -> None:
         """For `fit` to call. Columns that it appended to the user's are passed over."""
-        rows = slice(None, None, 1 + table.n_rows // _MOST_HOLDOUT_ROWS)
+        rows = slice(None, None, 1 + (table.n_rows - 1) // MOST_HOLDOUT_ROWS)
         table, n_columns = table.take(rows), self.schema_.n_columns
         if isinstance(table, Table) and table.n_columns > n_columns:
             table = Table(table.columns[:n_columns])

@@ -1,10 +1,12 @@
 """Choose the rows to validate on, and read the `eval_set` family of arguments."""
 
 import numbers
+import os
 from typing import Any
 
 import numpy as np
 
+from tabwise.peers import ALONE, Peers
 from tabwise.portable import Unsaved
 from tabwise.table.columns import as_coded, plain_values
 from tabwise.table.frames import from_vector
@@ -51,8 +53,10 @@ def split_holdout(
     return np.flatnonzero(train), np.flatnonzero(held)
 
 
-def encode_groups(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
-    """Ids of any type as int32 codes from 0, in the sorted order of the ids."""
+def encode_groups(
+    groups: Any, n_rows: int, name: str = "groups", peers: Peers = ALONE
+) -> np.ndarray:
+    """Ids of any type as int32 codes from 0, in the sorted order of all the peers' ids."""
     if not is_vector(groups) or tuple(getattr(groups, "shape", [len(groups)])) != (n_rows,):
         raise ValueError(f"{name} must have one entry for each of the {n_rows} rows of X.")
     try:
@@ -67,7 +71,13 @@ def encode_groups(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
     codes = column.spread(per_value, -1, np.int32)
     if codes.min(initial=0) < 0:
         raise ValueError(f"{name} is missing in row {int(np.argmax(codes < 0))}.")
-    return codes
+    if peers.size == 1:
+        return codes
+    own = np.asarray(groups)[np.unique(codes, return_index=True)[1]]
+    by_rank = dict(peers.gather((peers.rank, own)))
+    listed = np.concatenate([by_rank[rank] for rank in sorted(by_rank) if len(by_rank[rank])])
+    n_before = sum(len(by_rank[rank]) for rank in range(peers.rank))
+    return encode_groups(listed, len(listed), name)[n_before + codes]
 
 
 def _draw_rows(
@@ -149,7 +159,9 @@ def eval_pairs(eval_set: Any) -> list[tuple[Any, Any]]:
 
 
 def _is_pair(value: Any) -> bool:
-    return isinstance(value, list | tuple) and len(value) == 2 and _is_table(value[0])
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        return False
+    return isinstance(value[0], str | os.PathLike) or _is_table(value[0])
 
 
 def _is_table(value: Any) -> bool:
@@ -173,9 +185,11 @@ def per_eval_set(value: Any, n_sets: int, name: str) -> list[Any]:
         return [None] * n_sets
     if n_sets == 0:
         raise ValueError(f"{name} was given without an eval_set.")
-    is_list = isinstance(value, list | tuple) and all(v is None or is_vector(v) for v in value)
+    is_list = isinstance(value, list | tuple) and all(
+        isinstance(v, str | None) or is_vector(v) for v in value
+    )
     if is_list and len(value) == n_sets:
         return list(value)
-    if n_sets == 1 and not is_list:
+    if n_sets == 1 and (not is_list or any(isinstance(v, str) for v in value)):
         return [value]
     raise ValueError(f"{name} must be a list with an entry for each of the {n_sets} eval sets.")

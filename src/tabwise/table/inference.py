@@ -38,7 +38,9 @@ _FEWEST_NUMBERS = 4
 _SAMPLE_SIZE = 1000
 
 
-def learn_column(name: str, column: Raw, categorical: bool) -> tuple[ColumnSpec, np.ndarray]:
+def learn_column(
+    name: str, column: Raw, categorical: bool, warns: bool = True
+) -> tuple[ColumnSpec, np.ndarray]:
     """The spec of a column, and the column encoded by it."""
     if categorical or (isinstance(column, Coded) and column.declared):
         column = as_coded(column)
@@ -47,7 +49,8 @@ def learn_column(name: str, column: Raw, categorical: bool) -> tuple[ColumnSpec,
         values = plain_values(column)
         spec = _spec_of_objects(name, values, column.untyped)
         if spec is None:
-            _warn_of_stray_words(name, column, values)
+            if warns:
+                _warn_of_stray_words(name, column, values)
             return _learn_categories(name, column, values)
     elif isinstance(column, Times):
         spec = ColumnSpec(name, column.kind)
@@ -144,11 +147,12 @@ def _are_measurements(numerals: list[str], numbers: list[Any]) -> bool:
     return has_fractions and len(set(numbers)) == len(set(numerals))
 
 
-def _warn_of_stray_words(name: str, column: Coded, values: list[Value]) -> None:
+def find_stray_word(column: Coded, values: list[Value]) -> int | None:
+    """The first row with a word, if the column is numbers but for a few."""
     # Stray words are few, so a sample of the values settles most columns, however many they have.
     sample = values[:: len(values) // _SAMPLE_SIZE + 1]
     if sum(map(_is_quantity, sample)) < 2:
-        return
+        return None
     is_number = [_is_quantity(value) for value in values]
     is_word = [not (number or _is_gap(v)) for number, v in zip(is_number, values, strict=True)]
     word_rows = np.flatnonzero(column.spread(is_word, False, bool))
@@ -156,10 +160,15 @@ def _warn_of_stray_words(name: str, column: Coded, values: list[Value]) -> None:
     is_rare = len(word_rows) == 1 and n_numbers >= _FEWEST_NUMBERS
     is_mostly = n_numbers >= _MOSTLY * (n_numbers + len(word_rows))
     if not len(word_rows) or not (is_rare or (is_mostly and sum(is_number) >= _MANY_NUMBERS)):
-        return
+        return None
     if any(is_padded(word) for word in compress(values, is_word) if isinstance(word, str)):
-        return  # Leading zeros show that these are codes.
-    row = int(word_rows[0])
+        return None  # Leading zeros show that these are codes.
+    return int(word_rows[0])
+
+
+def _warn_of_stray_words(name: str, column: Coded, values: list[Value]) -> None:
+    if (row := find_stray_word(column, values)) is None:
+        return
     warnings.warn(
         f"Column {quote(name)} is mostly numbers, but row {row} has "
         f"{quote(values[column.value_index(row)])}, so it is read as categories. Correct the "

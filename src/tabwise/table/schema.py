@@ -52,22 +52,17 @@ class Schema:
         if type(X) is Encoded:
             return X.schema, X.read_by(X.schema, categorical_features)
         source = open_source(X)
-        _check_trainable(source)
+        check_trainable(source)
         names = source.names
         bare = cls(source.n_columns, names, {})
-        categorical = bare._positions(categorical_features)
+        categorical = bare.categorical_positions(categorical_features, source)
         if source.sparse is not None:
-            if categorical:
-                raise ValueError(
-                    "categorical_features cannot be used with a sparse matrix. "
-                    "Pass a dense table, or one-hot encode those columns."
-                )
             return bare, SparseTable(source.sparse)
         if not categorical and source.block is not None and _is_plain_block(source.block):
             return bare, Table(source.block)
         specs, columns = {}, []
         for j, name in enumerate(bare.names):
-            with _naming(name):
+            with naming_column(name):
                 spec, column = learn_column(name, source.read(j), j in categorical)
             if spec != ColumnSpec(name):
                 specs[j] = spec
@@ -132,7 +127,7 @@ class Schema:
         spec = self.column(j)
         if spec.empty:
             return gaps(source.n_rows)
-        with _naming(spec.name):
+        with naming_column(spec.name):
             return encode_column(spec, source.read(position))
 
     def column(self, j: int) -> ColumnSpec:
@@ -172,6 +167,15 @@ class Schema:
                 f"{self.n_columns - 1}."
             )
         return int(name_or_index)
+
+    def categorical_positions(self, categorical_features: Any, source: Source) -> set[int]:
+        positions = self._positions(categorical_features)
+        if positions and source.sparse is not None:
+            raise ValueError(
+                "categorical_features cannot be used with a sparse matrix. "
+                "Pass a dense table, or one-hot encode those columns."
+            )
+        return positions
 
     def _positions(self, chosen: Any) -> set[int]:
         if chosen is None:
@@ -258,7 +262,7 @@ class Encoded:
         return self.table
 
 
-def _check_trainable(source: Source) -> None:
+def check_trainable(source: Source) -> None:
     shape = (source.n_rows, source.n_columns)
     for size, what in zip(shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -284,7 +288,7 @@ def _is_plain_block(block: np.ndarray) -> bool:
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def naming_column(name: str) -> Iterator[None]:
     """Say which column an unusable value is in."""
     try:
         yield

@@ -3,11 +3,12 @@
 import math
 import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from tabwise.peers import ALONE, Peers
 from tabwise.portable import Unsaved, from_portable, to_portable
 from tabwise.table.columns import distinct_numbers
 from tabwise.table.frames import from_vector, is_instance
@@ -31,16 +32,20 @@ class Labels:
         self.classes = classes
 
     @classmethod
-    def learn(cls, y: Any, n_rows: int | None = None) -> tuple["Labels", np.ndarray]:
-        """The labels in y, and each row's int32 position among them."""
+    def learn(
+        cls, y: Any, n_rows: int | None = None, peers: Peers = ALONE
+    ) -> tuple["Labels", np.ndarray]:
+        """The labels in all the peers' y, and each row's int32 position among them."""
         column, dtype = _read_labels(y, n_rows, "y")
-        values = column.values
-        _check_classes(values, len(column.codes))
+        values = peers.union(column.values[: MAX_CLASSES + 1] if peers.size > 1 else column.values)
+        _check_classes(values, peers.sum(len(column.codes)))
         order = _sorted_positions(values)
         classes = np.fromiter((values[k] for k in order), object, len(values))
+        dtype = np.result_type(*peers.union([dtype]))
         if dtype.kind == "O":
             dtype = _narrowest_dtype(values)
-        codes = column.spread(np.argsort(order), 0, np.int32)
+        code_of = {label: code for code, label in enumerate(classes)}
+        codes = column.spread([code_of[label] for label in column.values], 0, np.int32)
         return cls(classes.astype(dtype)), codes
 
     def encode(self, y: Any, n_rows: int | None = None, name: str = "y") -> np.ndarray:
@@ -287,7 +292,9 @@ def _objects_to_numbers(array: np.ndarray, name: str) -> np.ndarray:
     return result
 
 
-def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
+def check_weights(
+    weights: Any, n_rows: int, name: str = "sample_weight", peers: Peers = ALONE
+) -> np.ndarray | None:
     """Finite, non-negative float64 weights, not all zero. This may be the user's own array."""
     if weights is None:
         return None
@@ -300,7 +307,7 @@ def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.
         row = int(np.argmax(result < 0))
         raise ValueError(f"{name} is negative in row {row}: {result[row]}.")
     with np.errstate(over="ignore"):
-        total = result.sum()
+        total = peers.sum(result.sum())
     if total == 0:
         raise ValueError(f"{name} is zero in every row. At least one weight must be above zero.")
     if np.isinf(total):
@@ -309,13 +316,21 @@ def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.
 
 
 def class_weights(
-    class_weight: Any, labels: Labels, codes: np.ndarray, weights: np.ndarray | None
+    class_weight: Any,
+    labels: Labels,
+    codes: np.ndarray,
+    weights: np.ndarray | None,
+    count: Callable[..., np.ndarray] = np.bincount,
+    peers: Peers = ALONE,
 ) -> np.ndarray | None:
-    """Each row's weight: that of its class times its own in `weights`, or None if all are 1."""
+    """Each row's weight: that of its class times its own in `weights`, or None if all are 1.
+
+    `count` adds up the weights by class, over all the peers' rows.
+    """
     if class_weight is None:
         return weights
     if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(codes, weights, len(labels.classes)).astype(np.float64)
+        totals = count(codes, weights, len(labels.classes)).astype(np.float64)
         share = totals.sum() / np.count_nonzero(totals)
         factors = np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
     elif isinstance(class_weight, Mapping):
@@ -329,7 +344,7 @@ def class_weights(
     if weights is not None:
         with np.errstate(over="ignore"):
             result *= weights
-    return check_weights(result, len(codes), "The weight from class_weight")
+    return check_weights(result, len(codes), "The weight from class_weight", peers)
 
 
 def _given_factors(class_weight: Mapping[Any, Any], labels: Labels) -> np.ndarray:

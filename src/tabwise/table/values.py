@@ -69,6 +69,8 @@ def plain(value: Any) -> Value:
         return value if value == value else None
     if is_missing(value):
         return None
+    if isinstance(value, Time):
+        return value
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, dt.date | dt.time | dt.timedelta | np.datetime64 | np.timedelta64):

@@ -6,6 +6,7 @@ was written. Otherwise the reader stops and asks.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -37,13 +38,21 @@ def _date_order(cells: pl.Series) -> str | None:
     return written.proven_order() if 2 * written.is_date.sum() > len(cells) else None
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What the cells have shown so far, which a later pass over the table can start from."""
+
+    settled: dict[tuple[_Judge, int], str] = field(default_factory=dict)
+    # Spellings of missing, in lower case, that the file uses among its numbers and dates.
+    missing_words: set[str] = field(default_factory=set)
+
+
 class Conventions:
-    def __init__(self, table: RawTable) -> None:
+    def __init__(self, table: RawTable, findings: Findings | None = None) -> None:
         self._table, self._options = table, table.options
-        self._settled: dict[tuple[_Judge, int], str] = {}
+        findings = findings or Findings()
+        self._settled, self.missing_words = findings.settled, findings.missing_words
         self._in_other_columns: dict[_Judge, set[str]] = {}
-        # Spellings of missing, in lower case, that the file uses among its numbers and dates.
-        self.missing_words: set[str] = set()
 
     def decimal_mark(
         self, position: int, written: WrittenNumbers, cells: pl.Series, places: pl.Series

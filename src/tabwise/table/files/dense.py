@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from tabwise.table.files import kinds, words
-from tabwise.table.files.columnar import ColumnarTable
 from tabwise.table.files.columns import ColumnReader, Request
-from tabwise.table.files.conventions import Conventions
-from tabwise.table.files.numbers import CODE
+from tabwise.table.files.conventions import Conventions, Findings
+from tabwise.table.files.evidence import Evidence
+from tabwise.table.files.numbers import CODE, cast_plain
 from tabwise.table.files.raw import PLACE, NameIndex, RawTable, key
 
 _JUDGED = ("auto", "label")
@@ -34,31 +34,73 @@ class Batch:
         return reader.request.position in reader.table.unnamed and not self.columns[index].count()
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """How to read a table's batches so that they all agree."""
+
+    kinds: list[str]  # For each request.
+    hints: dict[str, pl.DataType]
+    findings: Findings
+
+
 class DenseFile:
     def __init__(self, table: RawTable) -> None:
-        self._table = table
+        self.table = table
         self.names, self.unit, self.is_typed = table.names, table.unit, table.is_typed
         self.options, self.log, self.share_read = table.options, table.log, table.share_read
         self.index = NameIndex(table.names)
 
-    def _readers(self, requests: Sequence[Request]) -> list[ColumnReader]:
-        conventions = Conventions(self._table)
-        return [ColumnReader(request, self._table, conventions) for request in requests]
+    def _readers(
+        self, requests: Sequence[Request], findings: Findings | None = None
+    ) -> list[ColumnReader]:
+        conventions = Conventions(self.table, findings)
+        return [ColumnReader(request, self.table, conventions) for request in requests]
 
     def stream(self, requests: Sequence[Request], keep_empty_rows: bool) -> Iterator[Batch]:
         """Read columns whose kinds are known, in bounded memory."""
         readers = self._readers(requests)
-        for frame in self._table.batches({}, keep_empty_rows):
+        for frame in self.table.batches({}, keep_empty_rows):
             cells, places = frame.to_dict(), frame[PLACE]
             columns = [r.read(cells[key(r.request.position)], places) for r in readers]
             yield Batch(columns, places, readers)
 
+    def judge(self, requests: Sequence[Request]) -> Verdict:
+        """Judge columns from cells all through the table, in bounded memory."""
+        findings, hints = Findings(), {}
+        readers = self._readers(requests, findings)
+        evidence = {key(request.position): Evidence() for request in requests}
+        for frame in () if self.is_typed else self.table.batches({}, keep_empty_rows=False):
+            cells = frame.to_dict()
+            for column, found in evidence.items():
+                found.add(cells[column], cells[PLACE])
+        for reader in readers:
+            column = key(reader.request.position)
+            sample, places = evidence[column].cells_and_places()
+            if reader.kind in _JUDGED:
+                reader.kind = self._judge(reader, sample, places)
+            if reader.kind != "category":
+                reader.read(sample, places)  # It finds how the table writes numbers and gaps.
+            if reader.kind == "number" and len(sample) and not self.options.missing:
+                plain = cast_plain(sample)
+                if not plain.has_nulls() and not reader.points_are_in_doubt(sample):
+                    hints[column] = plain.dtype
+        return Verdict([reader.kind for reader in readers], hints, findings)
+
+    def stream_judged(self, requests: Sequence[Request], verdict: Verdict) -> Iterator[Batch]:
+        readers = self._readers(requests, verdict.findings)
+        for reader, kind in zip(readers, verdict.kinds, strict=True):
+            reader.kind = kind
+        for frame in self.table.batches(verdict.hints, keep_empty_rows=False):
+            cells, places = frame.to_dict(), frame[PLACE]
+            columns = [_finish(r, cells[key(r.request.position)], places) for r in readers]
+            yield Batch(columns, places, readers)
+
     def read(self, requests: Sequence[Request]) -> Batch:
         readers = self._readers(requests)
-        if isinstance(self._table, ColumnarTable):
-            frame = self._table.whole(list({key(request.position): 0 for request in requests}))
+        if self.is_typed:
+            frame = self.table.whole(list({key(request.position): 0 for request in requests}))
         else:
-            frame = _Gatherer(self._table, readers).gather()
+            frame = _Gatherer(self.table, readers).gather()
         by_key, places = frame.to_dict(), frame[PLACE]
         del frame
         columns = [by_key[key(request.position)] for request in requests]

@@ -39,6 +39,10 @@ class RawTable:
         """Yield at least one frame. `hints`, read anew for each, names types to try first."""
         raise NotImplementedError
 
+    def whole(self, keys: list[str]) -> pl.DataFrame:
+        """Some whole columns of a typed table."""
+        raise NotImplementedError
+
     def share_read(self) -> float:
         raise NotImplementedError
 

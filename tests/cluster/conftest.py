@@ -1,0 +1,28 @@
+import logging
+
+import pytest
+from distributed import Client, LocalCluster
+
+
+@pytest.fixture(scope="session")
+def _cluster(tmp_path_factory):
+    with LocalCluster(
+        n_workers=3,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address=None,
+        memory_limit=0,
+        local_directory=str(tmp_path_factory.mktemp("dask")),
+        silence_logs=logging.CRITICAL,
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(_cluster):
+    """Of three worker processes, which their nannies start again if a test kills them."""
+    with Client(_cluster) as client:
+        client.wait_for_workers(3)
+        yield client
