@@ -1,5 +1,6 @@
 """What the boosting benchmarks share: the entrants, interleaved timing, and resumable results."""
 
+import argparse
 import gc
 import json
 import statistics
@@ -59,11 +60,16 @@ def entrant(library: str, task: str, **settings: Any) -> Any:
     return getattr(xgboost, f"XGB{kind}")(**equal | settings)
 
 
+def fit_arguments(part: Part) -> dict[str, Any]:
+    """What all the libraries' ``fit`` take besides X and y."""
+    if part.qid is None:
+        return {}
+    return {"group": np.diff(np.flatnonzero(np.r_[True, np.diff(part.qid) != 0, True]))}
+
+
 def fit(model: Any, part: Part) -> float:
     """Fit, and return the seconds that it took."""
-    extra = {}
-    if part.qid is not None:
-        extra["group"] = np.diff(np.flatnonzero(np.r_[True, np.diff(part.qid) != 0, True]))
+    extra = fit_arguments(part)
     gc.collect()
     started = time.perf_counter()
     model.fit(part.X, part.y, **extra)
@@ -113,3 +119,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(map(str, row)), "|")
     print(flush=True)
+
+
+def run_reports(
+    name: str, description: str | None, reports: Sequence[Callable[[Results, int], None]]
+) -> None:
+    """The command line of a benchmark whose parts are functions named ``report_PART``."""
+    by_name = {report.__name__.removeprefix("report_"): report for report in reports}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(by_name))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--fresh", action="store_true", help="forget earlier results")
+    arguments = parser.parse_args()
+    if unknown := [part for part in arguments.parts if part not in by_name]:
+        parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(by_name)}")
+    results = Results(name, arguments.fresh)
+    for part in arguments.parts:
+        by_name[part](results, arguments.repeats)

@@ -115,6 +115,11 @@ def like_kdd(n_rows: int = 1_000_000, n_columns: int = 1_000_000) -> Problem:
     return _labelled(X, X @ rng.normal(0, 0.6, n_columns), n_rows, rng)
 
 
+def like_kdd_tenth() -> Problem:
+    """As many columns, but few enough rows for LightGBM to get through its set-up."""
+    return like_kdd(n_rows=100_000)
+
+
 def _zipf(n_values: int, size: Any, rng: np.random.Generator) -> np.ndarray:
     return ((n_values + 1.0) ** rng.random(size)).astype(np.int32) - 1
 
@@ -141,8 +146,8 @@ def _labelled(X: Any, signal: np.ndarray, n_rows: int, rng: np.random.Generator)
 
 
 def load(name: str) -> Problem:
-    """A real table's name, ROWSxCOLUMNS, flights_one_hot, like_allstate or like_kdd."""
-    made = {f.__name__: f for f in (flights_one_hot, like_allstate, like_kdd)}
+    """A real table's name, ``ROWSxCOLUMNS``, or the name of a function here that makes one."""
+    made = {f.__name__: f for f in (flights_one_hot, like_allstate, like_kdd, like_kdd_tenth)}
     if name in made:
         return made[name]()
     if name[0].isdigit():
