@@ -181,7 +181,4 @@ def _residuals(ax: "Axes", series: Series, table: Json) -> tuple[str, str]:
     ax.fill_between(bins["predicted"], lows, highs, color=pen.colour, alpha=0.1, linewidth=0)
     ax.axhline(0, color=NEUTRAL, linewidth=1, linestyle=":", zorder=1)
     ax.set(xlabel="Prediction", ylabel="True value less prediction")
-    return "Residuals", (
-        "Means over bins of the test rows, for the first seed. The band holds 80% of the "
-        "leader's residuals."
-    )
+    return "Residuals", "Test means, for the first seed. The band holds 80% of the leader's."

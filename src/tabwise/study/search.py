@@ -114,6 +114,7 @@ class Search:
         self._deaths: dict[int, int] = {}
         self._trials: dict[int, Trial] = {}
         self.best_model: Any = None
+        self._spent = self._origin = 0.0  # The seconds of earlier calls, and the clock's zero.
         self._restore()
 
     @property
