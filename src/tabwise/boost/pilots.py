@@ -21,7 +21,9 @@ _RATE, _PATIENCE, _MOST_ROUNDS = 0.15, 15, 500
 # The main run slows down until it needs about this many rounds, within these rates.
 _AIMED_ROUNDS, _SLOWEST, _FASTEST = 800, 0.015, 0.1
 _FASTEST_IN_HASTE = 0.3  # When a time limit leaves fewer rounds.
-_PAIRS_MARGIN = 0.005  # Pairs seldom hurt, so they stay unless a pilot is this much worse.
+# Pairs help more often than they hurt, so a small holdout must show them this much worse to drop
+# them. The margin shrinks as the holdout grows beyond this many rows.
+_PAIRS_MARGIN, _SMALL_HOLDOUT = 0.005, 1_000
 _THRESHOLD_NOISE = 0.9
 _FEW_CLASSES = 5  # With more, a tree for each is too slow to try.
 _SCREENING_ROWS, _SCREENING_ROUNDS = 10_000, 50
@@ -76,7 +78,9 @@ class Pilots:
             self.folds = extended
             return True
         without, trial = (self._fly(self.values, [folds[0]]) for folds in (self.folds, extended))
-        is_better = trial.was_cut or trial.loss < without.loss + _PAIRS_MARGIN * abs(without.loss)
+        n_held = list(extended[0].sets.values())[-1].n_rows
+        margin = _PAIRS_MARGIN * min(1, _SMALL_HOLDOUT / n_held) * abs(without.loss)
+        is_better = trial.was_cut or trial.loss < without.loss + margin
         if is_better:
             self.folds = extended
         if len(self.folds) == 1:
