@@ -183,7 +183,7 @@ class BoostParameters:
     pilot_runs: bool | None = _declare(
         _FLAG,
         "Let short runs on the validation rows choose among the unset of column_pairs, num_leaves, "
-        "max_depth, threshold_noise, vector_leaves and learning_rate.",
+        "max_depth, colsample_bytree, threshold_noise, vector_leaves and learning_rate.",
         False,
     )
     time_limit: float | None = _declare(

@@ -19,12 +19,15 @@ from tabwise.table.batches import in_memory
 
 _RATE, _PATIENCE, _MOST_ROUNDS = 0.15, 15, 500
 # The main run slows down until it needs about this many rounds, within these rates.
-_AIMED_ROUNDS, _SLOWEST, _FASTEST = 800, 0.015, 0.1
+_AIMED_ROUNDS, _SLOWEST, _FASTEST = 800, 0.02, 0.1
 _FASTEST_IN_HASTE = 0.3  # When a time limit leaves fewer rounds.
 # Pairs help more often than they hurt, so a small holdout must show them this much worse to drop
 # them. The margin shrinks as the holdout grows beyond this many rows.
 _PAIRS_MARGIN, _SMALL_HOLDOUT = 0.005, 1_000
 _THRESHOLD_NOISE = 0.9
+# A wide table tries fewer columns for each tree. That is faster, and does better at a slow rate
+# than at a pilot's, so it may lose the pilot by a little.
+_WIDE, _FEW_COLUMNS, _FEW_COLUMNS_MARGIN = 20, 0.35, 0.002
 _FEW_CLASSES = 5  # With more, a tree for each is too slow to try.
 _SCREENING_ROWS, _SCREENING_ROUNDS = 10_000, 50
 _SCREENING = {"learning_rate": 0.2, "max_bin": 32, "threshold_noise": 0.0, "sampling": "none"}
@@ -92,6 +95,8 @@ class Pilots:
         large = _LARGE_TREES | {"num_leaves": max(n_leaves, 2 * self.values["num_leaves"])}
         if not self.given.keys() & {"num_leaves", "max_depth"} and not self._try(large):
             self._try(_SMALL_TREES)
+        if self.folds[0].data.table.n_columns >= _WIDE:
+            self._try({"colsample_bytree": _FEW_COLUMNS}, _FEW_COLUMNS_MARGIN)
         if not has_constraints(self.given):
             self._try({"threshold_noise": _THRESHOLD_NOISE})
         if self.values["vector_leaves"] and self.context.loss.n_outputs <= _FEW_CLASSES:
@@ -106,11 +111,11 @@ class Pilots:
             fastest = _FASTEST if aimed == _AIMED_ROUNDS else _FASTEST_IN_HASTE
             self.values["learning_rate"] = float(f"{np.clip(rate, _SLOWEST, fastest):.2g}")
 
-    def _try(self, change: dict[str, Any]) -> bool:
+    def _try(self, change: dict[str, Any], margin: float = 0.0) -> bool:
         if self.given.keys() & change.keys() or self.context.deadline.has_passed:
             return False
         best, trial = self._baseline(), self._fly(self.values | change, self.folds)
-        if trial.loss < best.loss and not best.was_cut:
+        if trial.loss < best.loss + margin * abs(best.loss) and not best.was_cut:
             self._best, self.values = trial, self.values | change
         return self._best is trial
 
