@@ -1,12 +1,11 @@
 """The automatic preset on eleven real tables, beside the peers' defaults.
 
-    python -m benchmarks.accuracy [test] [time] [paper] [ablation] [--fresh]
+    python -m benchmarks.accuracy [time] [test] [paper] [ablation] [--fresh]
 
-`test` and `time` share their fits: each table is fitted by tabwise and then by CatBoost, if `time`
-is asked for. `ablation` never reads the test rows. Finished fits are kept in benchmarks/runs.
+`time` fits each table once with tabwise and then with CatBoost, and `test` reuses those fits.
+`ablation` never reads the test rows. Finished fits are kept in benchmarks/runs.
 """
 
-import argparse
 import json
 from statistics import geometric_mean
 from typing import Any
@@ -15,14 +14,14 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 import tabwise
-from benchmarks.harness import THREADS, Results, fit, loss_on, print_table
+from benchmarks.harness import THREADS, Results, fit, loss_on, print_table, run_reports
 from benchmarks.tables import DATA, Part, Problem, real, real_part
 from tabwise.boost.warmup import warm_up
 
 PEERS = json.loads((DATA / "peer-scores.json").read_text())
 # The ablation leaves out the two largest tables, and cuts the others down to this many rows.
 ABLATION_TABLES = [name for name in PEERS if name not in ("flights", "covertype_subset")]
-ABLATION_ROWS = 16_000
+ABLATION_ROWS = 8_000
 SWITCHES = [
     {"column_pairs": 0},
     {"category_statistics": False},
@@ -61,7 +60,7 @@ def side_by_side(name: str) -> dict[str, float]:
     return measure(problem, {}) | {"catboost": fit(peer, Part(as_text, problem.train.y))}
 
 
-def report_test(results: Results) -> None:
+def report_test(results: Results, repeats: int) -> None:
     peers, rows = list(PEERS[next(iter(PEERS))]), []
     for name, scores in PEERS.items():
         ours = results.get(name, lambda name: measure(real(name), {}), name)["loss"]
@@ -72,7 +71,7 @@ def report_test(results: Results) -> None:
     print_table(["Table", "Our loss", "tabwise", *peers], [*rows, ["Geometric mean", "", *means]])
 
 
-def report_time(results: Results) -> None:
+def report_time(results: Results, repeats: int) -> None:
     times = {}
     for name in PEERS:
         both = results.get(f"{name} timed", side_by_side, name)
@@ -84,7 +83,7 @@ def report_time(results: Results) -> None:
     print_table(header, [*rows, ["Geometric mean", "", "", f"{mean:.1f}"]])
 
 
-def report_paper(results: Results) -> None:
+def report_paper(results: Results, repeats: int) -> None:
     def adult() -> float:
         rows, test = real_part("adult", "train", "val"), real_part("adult", "test")
         return float(booster("binary").fit(rows.X, rows.y).score(test.X, test.y))
@@ -104,7 +103,7 @@ def resplit(name: str, seed: int = 0, most_rows: int = ABLATION_ROWS) -> Problem
     return Problem(problem.task, *(Part(X.iloc[rows], y[rows]) for rows in parts))
 
 
-def report_ablation(results: Results) -> None:
+def report_ablation(results: Results, repeats: int) -> None:
     def ratio(name: str, switch: dict[str, Any]) -> float:
         problem = resplit(name)
         whole = results.get(f"{name} whole", measure, problem, {"n_jobs": 1})
@@ -121,19 +120,6 @@ def report_ablation(results: Results) -> None:
     print_table(["Change of loss, %, with", "All", *ABLATION_TABLES], rows)
 
 
-def main() -> None:
-    parts = {f.__name__.removeprefix("report_"): f for f in REPORTS}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
-    parser.add_argument("--fresh", action="store_true", help="forget the finished fits")
-    arguments = parser.parse_args()
-    warm_up()
-    results = Results("accuracy", arguments.fresh)
-    for part in arguments.parts or parts:
-        parts[part](results)
-
-
-REPORTS = (report_time, report_test, report_paper, report_ablation)
-
 if __name__ == "__main__":
-    main()
+    warm_up()
+    run_reports("accuracy", __doc__, [report_time, report_test, report_paper, report_ablation])

@@ -3,7 +3,6 @@
 python -m benchmarks.speed [fit] [scaling] [memory] [startup] [adult] [--repeats N] [--fresh]
 """
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -16,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from benchmarks import tables
-from benchmarks.harness import Results, entrant, fit, peak_megabytes, print_table, race
+from benchmarks.harness import Results, entrant, fit, peak_megabytes, print_table, race, run_reports
 
 LARGE = [("1Mx28", 31), ("1Mx28", 255), ("200kx200", 63)]
 CASES = [*LARGE, ("20kx28", 31), ("covertype_subset", 31), ("flights", 31)]
@@ -138,18 +137,6 @@ def report_adult(results: Results, repeats: int) -> None:
     print(f"Adult from the command line: accuracy {results.get('adult', _adult_accuracy):.4f}\n")
 
 
-def main() -> None:
-    reports = (report_fit, report_scaling, report_memory, report_startup, report_adult)
-    by_name = {report.__name__.removeprefix("report_"): report for report in reports}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(by_name))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--fresh", action="store_true", help="forget earlier results")
-    arguments = parser.parse_args()
-    results = Results("speed", arguments.fresh)
-    for part in arguments.parts:
-        by_name[part](results, arguments.repeats)
-
-
 if __name__ == "__main__":
-    main()
+    reports = [report_fit, report_scaling, report_memory, report_startup, report_adult]
+    run_reports("speed", __doc__, reports)
