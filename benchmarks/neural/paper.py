@@ -49,8 +49,6 @@ def rival(network: n.Network, paper: float, **parameters: Any) -> Entry:
     return Entry("california", network, paper, round(paper + 0.03, 4), 1, parameters)
 
 
-# The two slow networks train in bfloat16, which halves their time on a CPU that has it.
-BFLOAT16 = {"mixed_precision": True}
 TUNED_MLP = n.MLP(n_blocks=3, d_first=510, d_block=263, d_last=363, dropout=0.197)
 TUNED_RESNET = n.ResNet(n_blocks=3, d_block=168, hidden_factor=501 / 168, hidden_dropout=0.446)
 
@@ -71,12 +69,12 @@ ENTRIES = [
         3,
         {"learning_rate": 0.00176, "weight_decay": 0.000951},
     ),
-    Entry("california", n.FTTransformer(), 0.4688, 0.477, 3, BFLOAT16),
-    Entry("california", n.TabM(), 0.4293, 0.445, 3, BFLOAT16),
+    Entry("california", n.FTTransformer(), 0.4688, 0.477, 3),
+    Entry("california", n.TabM(), 0.4293, 0.445, 3),
     Entry("adult", n.MLP(), 0.8522, 0.848),
     Entry("adult", n.ResNet(), 0.8544, 0.848),
-    Entry("adult", n.FTTransformer(), 0.8574, 0.854, 1, BFLOAT16),
-    Entry("adult", n.TabM(), 0.8694, 0.865, 1, BFLOAT16),
+    Entry("adult", n.FTTransformer(), 0.8574, 0.854),
+    Entry("adult", n.TabM(), 0.8694, 0.865),
     rival(n.SNN(), 0.4933),
     rival(n.DCN2(), 0.4837),
     rival(n.AutoInt(), 0.4739),
