@@ -9,6 +9,7 @@ FLAML run at the same time, each in a fresh process on a core of its own.
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -60,7 +61,11 @@ def side_by_side(table: str, seconds: float) -> dict[str, Any]:
         for process, core in zip(processes.values(), os.sched_getaffinity(0), strict=False):
             os.sched_setaffinity(process.pid, [core])
     outputs = {name: process.communicate()[0] for name, process in processes.items()}
-    return {name: json.loads(output.splitlines()[-1]) for name, output in outputs.items()}
+    # FLAML's learners write to the same stream.
+    found = {name: re.findall(rb'\{"seconds".*\}', output) for name, output in outputs.items()}
+    if not all(found.values()):
+        raise RuntimeError(f"An entrant gave no result: {outputs}")
+    return {name: json.loads(lines[0]) for name, lines in found.items()}
 
 
 def main() -> None:
