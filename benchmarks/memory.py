@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import harness, tables
 
 
-def _megabytes(field: str) -> float:
+def megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
@@ -22,9 +22,9 @@ def main() -> None:
     model = harness.entrant(library, problem.task, **json.loads(settings))
     ctypes.CDLL(None).malloc_trim(0)  # Or the fit could hide in what making the table left free.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _megabytes("VmRSS")
+    before = megabytes("VmRSS")
     harness.fit(model, problem.train)
-    print(_megabytes("VmHWM") - before)
+    print(megabytes("VmHWM") - before)
 
 
 if __name__ == "__main__":

@@ -133,15 +133,16 @@ def test_bins_on_disk_leave_no_file_and_take_no_memory(tmp_path, monkeypatch):
     source, folder = pl.DataFrame(X).lazy(), tmp_path / "bins"
     folder.mkdir()
     settings = {"n_estimators": 2, "max_bin": 4, "n_jobs": 1}
-    expected, peaks = regressor(**settings).fit(X, y), []
+    expected, peaks, held = regressor(**settings).fit(X, y), [], []
     for chosen in (None, folder):
         tracemalloc.start()
-        model = regressor(**settings, bins_folder=chosen).fit(source, y)
+        model = regressor(**settings, bins_folder=chosen)
+        model.fit(source, y, callbacks=lambda _: held.append(tracemalloc.get_traced_memory()[0]))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert_same_forest(expected, model)
     assert peaks[0] < 0.7 * X.nbytes
-    assert peaks[0] - peaks[1] > 1.5 * X.size
+    assert held[0] - held[-1] > 1.9 * X.size  # A byte for each cell by column, and one by row.
     assert not list(folder.iterdir())
     with pytest.raises(OSError, match="bins_folder"):
         regressor(bins_folder=tmp_path / "absent").fit(X[:99], y[:99])

@@ -1,4 +1,5 @@
 import logging
+from importlib import import_module
 
 import pytest
 from distributed import Client, LocalCluster
@@ -26,3 +27,24 @@ def client(_cluster):
     with Client(_cluster) as client:
         client.wait_for_workers(3)
         yield client
+
+
+@pytest.fixture
+def patched(client):
+    """Set a module's constant in this process and in the workers, for one test."""
+    undo = []
+
+    def assign(module, name, value):
+        module = import_module(module)
+        before = getattr(module, name)
+        setattr(module, name, value)
+        return before
+
+    def patch(module, name, value):
+        client.run(assign, module, name, value)
+        undo.append((module, name, assign(module, name, value)))
+
+    yield patch
+    for arguments in undo:
+        client.run(assign, *arguments, on_error="ignore")  # A test may have killed one.
+        assign(*arguments)

@@ -20,29 +20,6 @@ def assert_same_model(expected, model):
     assert (model.evals_result_, model.params_) == (expected.evals_result_, expected.params_)
 
 
-@pytest.fixture
-def patched(client):
-    """Set a module's constant in this process and in the workers, for one test."""
-    undo = []
-
-    def assign(module, name, value):
-        import importlib
-
-        module = importlib.import_module(module)
-        before = getattr(module, name)
-        setattr(module, name, value)
-        return before
-
-    def patch(module, name, value):
-        client.run(assign, module, name, value)
-        undo.append((module, name, assign(module, name, value)))
-
-    yield patch
-    for arguments in undo:
-        client.run(assign, *arguments)
-        assign(*arguments)
-
-
 @pytest.mark.parametrize(
     "settings",
     [

@@ -77,7 +77,7 @@ def build_store(
         direct = np.empty(0, np.int64)
     else:
         coder = DenseCoder(bins, table, team)
-        is_frugal = isinstance(table, BatchedTable) and not bundling.conflict_rate
+        is_frugal = rows.peers.max(isinstance(table, BatchedTable)) and not bundling.conflict_rate
         fullest = _FRUGAL_DENSITY if is_frugal else _BUNDLE_DENSITY
         may_share = is_used & (bins.density <= fullest) & (bins.n_bins < BYTE_CODES)
         may_share &= bundling.enabled and may_share.sum() > 1

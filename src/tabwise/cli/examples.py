@@ -1,6 +1,6 @@
 """Rows of a file as a model takes them, and the checks that name a faulty row by its line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from tabwise.cli import terminal
+from tabwise.table.files.columns import ColumnReader
 from tabwise.table.files.dense import DenseFile
+from tabwise.table.files.folders import JoinedTable, names_many
 from tabwise.table.files.libsvm import SparseFile
 from tabwise.table.files.opening import open_table
-from tabwise.table.files.options import ReadError, ReadOptions, quoted
+from tabwise.table.files.options import Log, ReadError, ReadOptions, quoted
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Rows:
-    # A Polars frame or a sparse matrix.
+    # A Polars frame, a sparse matrix, or features that are still in their files.
     X: Any
     # The line or row of the file that each came from.
     places: np.ndarray
@@ -99,13 +101,32 @@ def _is_present(column: Column) -> pl.Series:
 
 @contextmanager
 def opened(data: str, reading: ReadOptions) -> Iterator[DenseFile | SparseFile]:
-    """Open a table, and once it has been read pass on the reader's remarks."""
-    with open_table(data, reading) as file:
-        yield file
-    for text in file.log.notes.values():
-        terminal.remark(text)
-    for text in file.log.warnings.values():
-        terminal.warn(text)
+    """Open a table or a folder of them, and once it has been read pass on the reader's remarks."""
+    if not names_many(data):
+        with open_table(data, reading) as file:
+            yield file
+        pass_on_remarks(file.log)
+        return
+    table = JoinedTable(data, reading)
+    with table.spelling_places():
+        yield DenseFile(table)
+    pass_on_remarks(table.log, table.spelled)
+
+
+def pass_on_remarks(log: Log, spell: Callable[[str], str] = str) -> None:
+    """Those that have not been shown yet."""
+    for show, remarks in ((terminal.remark, log.notes), (terminal.warn, log.warnings)):
+        for text in remarks.values():
+            if text not in log.shown:
+                log.shown.add(text)
+                show(spell(text))
+
+
+def feature_values(reader: ColumnReader, values: pl.Series) -> pl.Series:
+    if values.dtype.is_nested() or values.dtype == pl.Binary:
+        raise ReadError(f"column {quoted(reader.name)} holds {values.dtype}. Use --drop on it.")
+    # The model must take the reader's word for it, and not judge the text a second time.
+    return (values.cast(pl.Categorical) if reader.kind == "category" else values).alias(reader.name)
 
 
 def find_columns(file: DenseFile, names: Sequence[str], flag: str) -> list[int]:

@@ -42,6 +42,10 @@ def fit(
     checkpoint: Annotated[
         str | None, option("FILE", "Save progress here; the same command then resumes from it.")
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        option("ADDRESS", "Train on this Dask scheduler's workers. It needs --model boost."),
+    ] = None,
     skip_unlabelled: flags.SkipUnlabelled = False,
     types: Annotated[
         Many,
@@ -52,6 +56,7 @@ def fit(
 ) -> None:
     """Train a model on a table, and save it."""
     from tabwise.cli import models, outputs, summary
+    from tabwise.cli.connection import connected
     from tabwise.cli.recipe import save_model
     from tabwise.cli.tasks import choose_task
     from tabwise.cli.training_data import Roles, read_training_data
@@ -62,13 +67,18 @@ def fit(
         outputs.check_output(checkpoint, data)
         parameters["checkpoint"] = checkpoint
     models.check_choice(model, task, has_offset=offset is not None)
+    if scheduler is not None and model != "boost":
+        raise ValueError("--scheduler needs --model boost.")
     roles = Roles(target or [], weight, offset, query, group_by, time, drop or [])
     declared = flags.pairs(types, "--type", last_equals=True)
-    examples = read_training_data(data, reading, roles, declared, task, skip_unlabelled)
-    chosen = choose_task(examples, task, parameters)
-    estimator = models.build(model, chosen.name, parameters)
-    summary.show_table(data, examples, chosen)
-    seconds = models.train(estimator, examples, chosen)
+    with connected(scheduler) as client:
+        examples = read_training_data(
+            data, reading, roles, declared, task, skip_unlabelled, may_stay_on_disk=model == "boost"
+        )
+        chosen = choose_task(examples, task, parameters)
+        estimator = models.build(model, chosen.name, parameters)
+        summary.show_table(data, examples, chosen)
+        seconds = models.train(estimator, examples, chosen, client)
     with outputs.naming(output):
         save_model(estimator, examples.recipe, output)
     summary.show_model(estimator, model, seconds, output)

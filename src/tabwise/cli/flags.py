@@ -12,7 +12,7 @@ Data = Annotated[
     typer.Argument(
         metavar="DATA",
         help="CSV, TSV, Parquet, Arrow, JSON Lines, Excel or LibSVM, perhaps gzipped; "
-        "- for standard input.",
+        "a folder or a quoted glob of such files; - for standard input.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]

@@ -15,6 +15,7 @@ from sklearn.base import is_classifier, is_regressor
 
 import tabwise
 from tabwise.cli import terminal
+from tabwise.cli.batches import training_table
 from tabwise.cli.examples import Rows
 from tabwise.table.files.options import listed, quoted
 
@@ -97,11 +98,12 @@ def build(model: str, task: str, parameters: dict[str, Any]) -> Any:
     return estimator.set_params(**network).set_params(**parameters)
 
 
-def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
-    """Fit with a progress bar, and return the seconds taken."""
+def train(estimator: Any, examples: "TrainingData", task: "Task", client: Any = None) -> float:
+    """Fit with a progress bar, here or on a Dask client's cluster, and return the seconds taken."""
     rows, y = examples.rows, task.y
     if "time" in rows.extras:
         order = _training_order(rows)
+        order = order if examples.preview is None else np.sort(order)  # Files keep their order.
         rows, y = rows.take(order), y[order]
     arguments = {"sample_weight": rows.numbers("weight"), "offset": rows.numbers("offset")}
     if "group_by" in rows.extras:
@@ -123,9 +125,10 @@ def train(estimator: Any, examples: "TrainingData", task: "Task") -> float:
     started = time.perf_counter()
     try:
         with terminal.compile_notice():
-            estimator.fit(rows.X, y, **{k: v for k, v in arguments.items() if v is not None})
+            X = training_table(rows.X, client)
+            estimator.fit(X, y, **{k: v for k, v in arguments.items() if v is not None})
     except ValueError as error:
-        raise ValueError(_with_places(str(error), rows)) from error
+        raise ValueError(examples.spell(_with_places(str(error), rows))) from error
     estimator.set_params(**before)
     return time.perf_counter() - started
 

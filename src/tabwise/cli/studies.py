@@ -6,7 +6,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
-from tabwise.cli import models, summary, terminal
+from tabwise.cli import connection, models, summary, terminal
 from tabwise.cli.recipe import Recipe
 from tabwise.cli.tasks import TASKS, choose_task
 from tabwise.cli.training_data import Roles, read_training_data
@@ -60,11 +60,5 @@ class TableFlags:
 @contextmanager
 def connected(scheduler: str | None) -> Iterator[Any]:
     """A Dask client, or None without an address."""
-    with terminal.compile_notice():
-        if scheduler is None:
-            yield None
-            return
-        from tabwise.extras import require
-
-        with require("distributed", "dask").Client(scheduler) as client:
-            yield client
+    with terminal.compile_notice(), connection.connected(scheduler) as client:
+        yield client

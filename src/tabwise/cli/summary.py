@@ -27,7 +27,10 @@ def show_table(data: str, examples: TrainingData, task: Task) -> None:
     rows, X = examples.rows, examples.rows.X
     size = f"{counted(len(rows), 'row')} and {counted(X.shape[1], 'column')}"
     terminal.say(f"Read {describe(data)}: {size} to learn from.")
-    if not isinstance(X, pl.DataFrame):
+    if examples.preview is not None:
+        terminal.say("  It is read in batches. These are the types in the first one:")
+        _list_by_type(examples.preview.X)
+    elif not isinstance(X, pl.DataFrame):
         terminal.say(f"  Sparse numbers, {X.nnz:,} of them stored. Index i is column xi.")
     elif X.width <= _MOST_LINES:
         terminal.table(_describe(column, examples.styles[column.name]) for column in X)
@@ -38,7 +41,7 @@ def show_table(data: str, examples: TrainingData, task: Task) -> None:
     terminal.say("; ".join([f"Target: {listed(t.name for t in rows.targets)}", *roles]) + ".")
     alternative = f" Use {task.alternative} if that is wrong." if task.alternative else ""
     terminal.say(f"Task: {task.description}.{alternative}")
-    for text in find_suspects(rows):
+    for text in find_suspects(examples.preview or rows):
         terminal.warn(text)
 
 

@@ -1,13 +1,25 @@
 """Read a file to train on, and split its columns by the roles that the flags give them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from tabwise.cli.examples import Column, Rows, find_columns, opened, refuse_for_libsvm
+from tabwise.cli.batches import FolderFeatures
+from tabwise.cli.examples import (
+    Column,
+    Rows,
+    feature_values,
+    find_columns,
+    opened,
+    refuse_for_libsvm,
+)
 from tabwise.cli.recipe import Recipe
 from tabwise.table.files.columns import ColumnReader, Request, mean_magnitude
-from tabwise.table.files.dense import DenseFile
+from tabwise.table.files.dense import Batch, DenseFile
+from tabwise.table.files.folders import JoinedTable
 from tabwise.table.files.libsvm import SparseFile
 from tabwise.table.files.options import ReadError, ReadOptions, counted, listed, quoted
 from tabwise.table.files.reading import typed_requests
@@ -23,6 +35,8 @@ _EXTRA_KINDS = {
 }
 # A column's mean magnitude is needed only roughly.
 _SIZE_SAMPLE = 10_000
+# A smaller folder is read once, which is quicker, and gives a fuller summary.
+_MOST_BYTES_HELD = 2**25
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,10 @@ class TrainingData:
     # By a feature's name: how its cells were written.
     styles: dict[str, list[str]] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
+    # For a folder that is read in batches: its first rows.
+    preview: Rows | None = None
+    # Says which file each place in a message is in.
+    spell: Callable[[str], str] = str
 
 
 def read_training_data(
@@ -53,13 +71,14 @@ def read_training_data(
     types: dict[str, str],
     task: str | None,
     skip_unlabelled: bool,
+    may_stay_on_disk: bool = False,
 ) -> TrainingData:
     with opened(data, reading) as file:
         if isinstance(file, SparseFile):
             refuse_for_libsvm(**vars(roles), type=types)
             examples = _read_sparse(file)
         else:
-            examples = _read_dense(file, roles, types, task)
+            examples = _read_dense(file, roles, types, task, may_stay_on_disk)
         rows = examples.rows.checked(skip_unlabelled)
         if not len(rows):
             raise ReadError("it has no rows to learn from.")
@@ -76,7 +95,7 @@ def _read_sparse(file: SparseFile) -> TrainingData:
 
 
 def _read_dense(
-    file: DenseFile, roles: Roles, types: dict[str, str], task: str | None
+    file: DenseFile, roles: Roles, types: dict[str, str], task: str | None, may_stay_on_disk: bool
 ) -> TrainingData:
     if not roles.target:
         raise ReadError(f"name the column to predict with --target: {listed(file.names, 30)}.")
@@ -98,25 +117,65 @@ def _read_dense(
         *(given.get(at, _target_request(at, task, len(targets))) for at in targets),
         *(given.get(at, _extra_request(at, role)) for role, at in extras.items()),
     ]
-    batch = file.read(requests)
-    columns = [Column(r.name, v) for r, v in zip(batch.readers, batch.columns, strict=True)]
-    used = [index for index in range(len(features)) if not batch.is_padding(index)]
-    if not used:
+    table = file.table
+    is_large = isinstance(table, JoinedTable) and table.count_bytes() > _MOST_BYTES_HELD
+    read = _read_all_but_features if is_large and may_stay_on_disk and features else _read_all
+    found = read(file, requests[: len(features)], requests[len(features) :])
+    if not found.X.shape[1]:
         raise ReadError(f"it has no column to learn from, only {listed(file.names)}.")
-    special = columns[len(features) :]
+    special = found.columns[len(features) - len(requests) :]
     rows = Rows(
-        pl.DataFrame([_feature(batch.readers[i], batch.columns[i]) for i in used]),
-        batch.places.to_numpy(),
+        found.X,
+        found.places,
         file.unit,
         targets=special[: len(targets)],
         extras=dict(zip(extras, special[len(targets) :], strict=True)),
     )
+    preview = None
+    if found.head is not None:
+        preview = replace(rows, X=found.head).take(slice(found.head.height))
     return TrainingData(
         rows,
-        _recipe(rows, columns, batch.readers),
-        styles={reader.name: list(reader.styles) for reader in batch.readers},
+        _recipe(rows, found.columns, found.readers),
+        styles={reader.name: list(reader.styles) for reader in found.readers},
         dropped=[file.names[position] for position in dropped],
+        preview=preview,
+        spell=table.spelled if isinstance(table, JoinedTable) else str,
     )
+
+
+class _Found(NamedTuple):
+    X: Any
+    places: np.ndarray
+    columns: list[Column]  # The features, or their first rows; then the special columns.
+    readers: list[ColumnReader]
+    head: pl.DataFrame | None = None  # The first rows of features that stay on disk.
+
+
+def _read_all(file: DenseFile, features: list[Request], special: list[Request]) -> _Found:
+    batch = file.read([*features, *special])
+    used = [index for index in range(len(features)) if not batch.is_padding(index)]
+    X = pl.DataFrame([feature_values(batch.readers[i], batch.columns[i]) for i in used])
+    return _Found(X, batch.places.to_numpy(), _columns(batch), batch.readers)
+
+
+def _read_all_but_features(
+    file: DenseFile, features: list[Request], special: list[Request]
+) -> _Found:
+    assert isinstance(file.table, JoinedTable)
+    batch, verdict = file.read(special), file.judge(features)
+    X = FolderFeatures.at(file.table, features, verdict, batch.places.to_numpy())
+    for first, head in X.batches():  # noqa: B007  (The first with rows is used below.)
+        if head.height:
+            break
+    for reader in first.readers:
+        reader.has_percent = reader.name in verdict.percent
+    columns, readers = _columns(first) + _columns(batch), first.readers + batch.readers
+    return _Found(X, batch.places.to_numpy(), columns, readers, head)
+
+
+def _columns(batch: Batch) -> list[Column]:
+    return [Column(r.name, values) for r, values in zip(batch.readers, batch.columns, strict=True)]
 
 
 def _target_request(position: int, task: str | None, n_targets: int) -> Request:
@@ -129,16 +188,8 @@ def _extra_request(position: int, role: str) -> Request:
     return Request(position, _EXTRA_KINDS[role], is_strict=_EXTRA_KINDS[role] == "number")
 
 
-def _feature(reader: ColumnReader, values: pl.Series) -> pl.Series:
-    if values.dtype.is_nested() or values.dtype == pl.Binary:
-        raise ReadError(f"column {quoted(reader.name)} holds {values.dtype}. Use --drop on it.")
-    # The model must take the reader's word for it, and not judge the text a second time.
-    return (values.cast(pl.Categorical) if reader.kind == "category" else values).alias(reader.name)
-
-
 def _recipe(rows: Rows, columns: list[Column], readers: list[ColumnReader]) -> Recipe:
     names = {role: column.name for role, column in rows.extras.items()}
-    step = max(1, len(rows) // _SIZE_SAMPLE)
     return Recipe(
         targets=[target.name for target in rows.targets],
         offset=names.get("offset"),
@@ -146,8 +197,12 @@ def _recipe(rows: Rows, columns: list[Column], readers: list[ColumnReader]) -> R
         percent=[reader.name for reader in readers if reader.has_percent],
         precedents=readers[0].conventions.precedents(),
         sizes={
-            column.name: float(f"{mean_magnitude(column.values.gather_every(step)):.3g}")
+            column.name: float(f"{mean_magnitude(_thinned(column.values)):.3g}")
             for column in columns
             if column.values.dtype.is_numeric() and column.values.count()
         },
     )
+
+
+def _thinned(values: pl.Series) -> pl.Series:
+    return values.gather_every(max(1, len(values) // _SIZE_SAMPLE))

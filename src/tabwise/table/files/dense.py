@@ -41,6 +41,8 @@ class Verdict:
     kinds: list[str]  # For each request.
     hints: dict[str, pl.DataType]
     findings: Findings
+    padding: set[int]  # The positions of columns with no name and no values, which are left out.
+    percent: list[str]  # The names of those with percent signs.
 
 
 class DenseFile:
@@ -66,7 +68,7 @@ class DenseFile:
 
     def judge(self, requests: Sequence[Request]) -> Verdict:
         """Judge columns from cells all through the table, in bounded memory."""
-        findings, hints = Findings(), {}
+        findings, hints, padding = Findings(), {}, set()
         readers = self._readers(requests, findings)
         evidence = {key(request.position): Evidence() for request in requests}
         for frame in () if self.is_typed else self.table.batches({}, keep_empty_rows=False):
@@ -76,6 +78,8 @@ class DenseFile:
         for reader in readers:
             column = key(reader.request.position)
             sample, places = evidence[column].cells_and_places()
+            if reader.request.position in self.table.unnamed and not len(sample):
+                padding.add(reader.request.position)
             if reader.kind in _JUDGED:
                 reader.kind = self._judge(reader, sample, places)
             if reader.kind != "category":
@@ -84,12 +88,14 @@ class DenseFile:
                 plain = cast_plain(sample)
                 if not plain.has_nulls() and not reader.points_are_in_doubt(sample):
                     hints[column] = plain.dtype
-        return Verdict([reader.kind for reader in readers], hints, findings)
+        percent = [reader.name for reader in readers if reader.has_percent]
+        return Verdict([reader.kind for reader in readers], hints, findings, padding, percent)
 
     def stream_judged(self, requests: Sequence[Request], verdict: Verdict) -> Iterator[Batch]:
         readers = self._readers(requests, verdict.findings)
         for reader, kind in zip(readers, verdict.kinds, strict=True):
             reader.kind = kind
+        readers = [r for r in readers if r.request.position not in verdict.padding]
         for frame in self.table.batches(verdict.hints, keep_empty_rows=False):
             cells, places = frame.to_dict(), frame[PLACE]
             columns = [_finish(r, cells[key(r.request.position)], places) for r in readers]

@@ -69,12 +69,16 @@ class JoinedTable(RawTable):
         self.paths = list_files(source)
         self.numbers: Sequence[int] = range(len(self.paths))  # Of the files to read.
         self._n_read = 0
+        self._source = os.fspath(source)
         with open_table(self.paths[0], options) as file:
             first = _dense(file)
         self._own_names, self.unnamed = first.names, first.unnamed
         self.unit, self.is_typed, self.separator = first.unit, first.is_typed, first.separator
         self._constants = _folder_columns(self.paths, source, first)
         self.names = [*first.names, *self._constants]
+
+    def count_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.paths)
 
     def share_read(self) -> float:
         return self._n_read / len(self.numbers)
@@ -107,12 +111,14 @@ class JoinedTable(RawTable):
 
     @contextmanager
     def spelling_places(self) -> Iterator[None]:
+        """Inside it, a fault in the table names its file, or else the folder."""
         try:
             yield
-        except ValueError as error:
-            if (message := self.spelled(str(error))) == str(error):
-                raise
-            raise ReadError(message) from None
+        except ReadError as error:
+            is_placed = str(error).startswith(tuple(f"{path}: " for path in self.paths))
+            raise ReadError(
+                f"{self._source}: " * (not is_placed) + self.spelled(str(error))
+            ) from None
 
     @contextmanager
     def _opened(self, number: int) -> Iterator[tuple[RawTable, dict[str, str]]]:
@@ -173,14 +179,15 @@ class FolderFrames:
         self._file = DenseFile(self._table)
         self._requests = [Request(position) for position in range(len(self._table.names))]
         with self._table.spelling_places():
-            self._verdict, self._has_warned = self._file.judge(self._requests), False
+            self._verdict = self._file.judge(self._requests)
 
     def __call__(self) -> Iterator[pl.DataFrame]:
+        log = self._table.log
         with self._table.spelling_places():
             for batch in self._file.stream_judged(self._requests, self._verdict):
-                pairs = zip(batch.columns, self._table.names, strict=True)
-                yield pl.DataFrame(column.alias(name) for column, name in pairs)
-        if not self._has_warned:
-            self._has_warned = True
-            for text in self._table.log.warnings.values():
+                pairs = zip(batch.columns, batch.readers, strict=True)
+                yield pl.DataFrame(column.alias(reader.name) for column, reader in pairs)
+        for text in log.warnings.values():
+            if text not in log.shown:
+                log.shown.add(text)
                 warnings.warn(self._table.spelled(text), ReadWarning, stacklevel=2)

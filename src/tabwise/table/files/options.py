@@ -102,6 +102,7 @@ class Log:
 
     notes: dict[object, str] = field(default_factory=dict)
     warnings: dict[object, str] = field(default_factory=dict)
+    shown: set[str] = field(default_factory=set)
 
     def note(self, text: str, topic: object = None) -> None:
         self.notes.setdefault(topic or text, text)
