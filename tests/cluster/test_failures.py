@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tabwise import BoostRanker, BoostRegressor
-from tabwise.cluster import ClusterError
+from tabwise.cluster import ClusterError, placement
 from tests.boost.samples import assert_same_forest, classifier, mixed, numbers, regressor
 from tests.cluster.spreading import spread
 
@@ -99,6 +99,14 @@ def test_partitions_that_come_back_different_are_refused(client):
     table = table.map_blocks(lambda rows: np.random.default_rng().permutation(rows), dtype=float)
     with pytest.raises(ClusterError, match="held other rows"):
         regressor().fit(table, y, callbacks=killing(client, 1, []))
+
+
+def test_a_partition_that_no_worker_may_compute_is_an_error(client, monkeypatch):
+    monkeypatch.setattr(placement, "_IDLE_SECONDS", 0.5)
+    X, y = numbers()
+    tied = client.submit(np.copy, X, workers=["a name that no worker has"])
+    with pytest.raises(ClusterError, match="no worker has taken up"):
+        regressor().fit(da.from_delayed(tied, X.shape, float), y)
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])

@@ -48,21 +48,24 @@ def _weigh(state: Gradients, output: int, start: int, stop: int) -> None:
         hessians[row] *= state.weights[row]
 
 
-def _row_by_row(derivatives: Callable[..., tuple[float, float]], name: str) -> Kernel:
+def _row_by_row(
+    derivatives: Callable[..., tuple[float, float]], name: str, reads_classes: bool = False
+) -> Kernel:
     """The kernel of a loss that looks at one score at a time."""
 
     def apply(state: Gradients, worker: Worker) -> None:
         n_outputs, n_rows = state.scores.shape
         for output in range(n_outputs):
-            scores = state.scores[output]
+            scores, classes = state.scores[output], state.classes
             targets = state.targets[output if len(state.targets) > 1 else 0]
             gradients, hessians = state.gradients[output], state.hessians[output]
             per_target, parameter = state.per_target[output], state.parameters[output]
             for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
                 stop = min(start + BLOCK, n_rows)
                 for row in range(start, stop):
+                    target = np.float64(classes[row]) if reads_classes else targets[row]
                     gradients[row], hessians[row] = derivatives(
-                        scores[row], targets[row], per_target, parameter
+                        scores[row], target, per_target, parameter
                     )
                 _weigh(state, output, start, stop)
 
@@ -100,6 +103,7 @@ def _tweedie(score: float, target: float, per_target: float, power: float) -> tu
 huber_gradients = _row_by_row(_huber, "huber_gradients")
 pinball_gradients = _row_by_row(_pinball, "pinball_gradients")
 logistic_gradients = _row_by_row(_logistic, "logistic_gradients")
+binary_gradients = _row_by_row(_logistic, "binary_gradients", reads_classes=True)
 tweedie_gradients = _row_by_row(_tweedie, "tweedie_gradients")
 
 

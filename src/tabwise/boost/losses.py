@@ -280,6 +280,15 @@ class Logistic(Loss):
         log_odds = np.log(shares) - np.log1p(-shares)
         return log_odds if data.offset is None else log_odds - _mean(data.offset, data)
 
+    def _prepare(self, bound: Derivatives, data: Dataset, team: Team) -> None:
+        if data.y.ndim > 1:
+            super()._prepare(bound, data, team)
+            return
+        # Class codes are read where they lie, which saves eight bytes a row.
+        state = bound.state
+        state.classes, state.targets = np.ascontiguousarray(data.y, np.int32), np.zeros((1, 0))
+        bound.update = partial(team.run, kernels.binary_gradients, state)
+
 
 class Softmax(Loss):
     name, kernel, link, task = "log_loss", kernels.softmax_gradients, "softmax", "multiclass"

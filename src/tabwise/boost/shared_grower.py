@@ -25,7 +25,7 @@ from tabwise.peers import Peers
 _SPARE_TRIALS = 2  # For each leaf. With none left, only splits that are certain are tried.
 # A wanted split far down the order is likely to be pushed out of the tree by the children of
 # those before it, so only this share of the splits still to make is tried.
-_REACH = 0.6
+_REACH = 0.5
 _PARCEL_BYTES = 2**26
 _NARROW_ROWS = 2 ** (32 - DIGIT_BITS)  # Fewer signed digits than this add up within an int32.
 

@@ -140,12 +140,12 @@ class _Attempt:
             raise Interrupted(f"the worker {min(gone)} is gone")
 
     def _check(self, runs: list[Any]) -> None:
-        if runs[0].done():
-            return
-        for worker, future in self._futures.items():
+        # Once the leader has finished, the others no longer matter.
+        n_needed = 1 if runs[0].done() else len(runs)
+        for worker, future in list(self._futures.items())[:n_needed]:
             if future.status != "finished":
                 raise Interrupted(f"the worker {worker} is gone")
-        for run in runs:
+        for run in runs[1:n_needed]:
             if run.done():
                 self._outcome(run)
 

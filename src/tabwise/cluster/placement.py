@@ -20,7 +20,7 @@ from tabwise.table.targets import as_array
 
 BEAT_SECONDS = 0.25
 # Time enough for a nanny or a scheduler of jobs to start a worker again.
-NO_WORKER_SECONDS = 60.0
+_IDLE_SECONDS = 60.0
 
 
 class Holding(NamedTuple):
@@ -131,7 +131,7 @@ def wait_for(
     client: Client, futures: list[Future], check: Callable[[], None] = lambda: None
 ) -> None:
     """Return when all are in memory. Raise if one failed, or if none ever can be."""
-    last_staffed = time.monotonic()
+    last_busy = time.monotonic()
     while pending := [future for future in futures if future.status != "finished"]:
         check()
         for future in pending:
@@ -142,10 +142,13 @@ def wait_for(
                     "A partition is gone from the cluster, and Dask cannot compute it again. "
                     "That happens to data that was scattered or persisted, when its worker is lost."
                 )
-        if list_workers(client):
-            last_staffed = time.monotonic()
-        elif time.monotonic() - last_staffed > NO_WORKER_SECONDS:
-            raise ClusterError(f"The cluster has had no worker for {NO_WORKER_SECONDS:g} seconds.")
+        if list_workers(client) and any(client.processing().values()):
+            last_busy = time.monotonic()
+        elif time.monotonic() - last_busy > _IDLE_SECONDS:
+            raise ClusterError(
+                f"For {_IDLE_SECONDS:g} seconds no worker has taken up the table's partitions. "
+                "The cluster has none left, or they are tied to a worker that is gone."
+            )
         with suppress(TimeoutError, CancelledError):
             wait(pending, timeout=BEAT_SECONDS)
 
