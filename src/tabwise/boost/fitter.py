@@ -8,6 +8,7 @@ from tabwise.boost.assembly import GrownTree, far_side_is_left
 from tabwise.boost.bins import MIN_LEVEL_ROWS, Bins
 from tabwise.boost.clock import Stopwatch
 from tabwise.boost.constraints import enforce_monotone
+from tabwise.boost.feature_draws import FeatureDraws
 from tabwise.boost.fixed_point import FixedPoint, choose_unit
 from tabwise.boost.grower import Grower
 from tabwise.boost.growth import COUNT
@@ -17,7 +18,7 @@ from tabwise.boost.leaves import LeafSums
 from tabwise.boost.losses import Derivatives, Loss
 from tabwise.boost.measure import Measure, Measured
 from tabwise.boost.partition import note_leaves, route
-from tabwise.boost.randomness import generator, scramble, spread_sample, stream_key
+from tabwise.boost.randomness import generator, spread_sample, stream_key
 from tabwise.boost.sampling import Sampler
 from tabwise.boost.settings import Settings
 from tabwise.boost.share import Probe, Share
@@ -79,7 +80,10 @@ class TreeFitter:
             growth.partition.skipped = self._sampler.kept
 
         self._n_rows = n_rows = share.count(layout.store.n_rows)
-        self._usable = np.flatnonzero(bins.is_used)
+        self._features = None
+        if settings.colsample_bytree < 1:
+            usable = np.flatnonzero(bins.is_used)
+            self._features = FeatureDraws(growth, usable, settings.colsample_bytree)
         self._probe = Probe(share, spread_sample(n_rows, _PROBE_ROWS))
         self._mean_weight = self._light_weight = 1.0
         if (weights := getattr(derivatives.state, "weights", None)) is not None:
@@ -99,8 +103,10 @@ class TreeFitter:
 
     def fit(self, number: int, output: int) -> GrownTree:
         settings, growth, state = self._settings, self._growth, self._derivatives.state
-        outputs = slice(output, output + self._width)
-        own = searched = self._measure(state.gradients[outputs], state.hessians[outputs])
+        rows = state.gradients, state.hessians
+        if self._width < self._loss.n_outputs:
+            rows = state.gradients[output, None], state.hessians[output, None]
+        own = searched = self._measure(*rows)
         if not math.isfinite(own.largest_gradient + own.largest_hessian):
             raise FloatingPointError(
                 f"The fit diverged in round {number + 1}: lower learning_rate."
@@ -111,8 +117,8 @@ class TreeFitter:
         key = growth.noise_key = stream_key(settings.seed, "rounding", number, output)
         self._fixed_point.round(searched, units, key)
         gain_scale = self._set_limits(output, units)
-        if settings.colsample_bytree < 1 and len(self._usable):
-            self._draw_features(number, output)
+        if self._features is not None:
+            self._features.draw(stream_key(settings.seed, "features", number, output))
         self._stopwatch.lap("rounding")
         self._grower.grow()
         self._stopwatch.lap("growing")
@@ -160,14 +166,6 @@ class TreeFitter:
         limits.level_smoothing = _LEVEL_SMOOTHING * self._mean_weight / units[1]
         limits.level_l2 = _LEVEL_L2 * self._mean_weight / units[1]
         return min(hessian * step * step, 1e250)
-
-    def _draw_features(self, number: int, output: int) -> None:
-        settings, usable = self._settings, self._usable
-        n_chosen = max(1, round(settings.colsample_bytree * len(usable)))
-        draws = scramble(
-            stream_key(settings.seed, "features", number, output), usable.view(np.uint64)
-        )
-        self._grower.use_features(usable[draws.argpartition(n_chosen - 1)[:n_chosen]])
 
     def _newton_steps(self, output: int, rows: Measured, n_leaves: int) -> np.ndarray:
         settings, derivatives = self._settings, self._derivatives

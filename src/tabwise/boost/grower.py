@@ -70,27 +70,6 @@ class Grower:
         state.columns = np.arange(len(store.columns))
         state.listed_groups = np.arange(len(store.columns), len(layout.groups))
 
-        # A feature with a byte column to itself is left out by skipping that column. The others
-        # must have their slots switched off.
-        self._column_of = store.features["column"].copy()
-        n_members = np.bincount(self._column_of + 1)
-        is_shared = (self._column_of < 0) | (n_members[self._column_of + 1] > 1)
-        self._shared_slots = np.flatnonzero(
-            is_shared[layout.feature_of_slot] & (state.priority >= 0)
-        )
-        self._shared_features = layout.feature_of_slot[self._shared_slots]
-        self._shared_priority = state.priority[self._shared_slots]
-
-    def use_features(self, chosen: np.ndarray) -> None:
-        """Let the next trees split only on these features, and skip the others' work."""
-        state, is_on = self.state, self.state.features_on
-        is_on[:] = 0
-        is_on[chosen] = 1
-        if len(self._shared_slots):
-            priority = np.where(is_on.take(self._shared_features), self._shared_priority, -1)
-            state.priority[self._shared_slots] = priority
-        state.columns = np.bincount(self._column_of[chosen] + 1)[1:].nonzero()[0]
-
     def grow(self) -> None:
         """Grow ``state.tree`` from the entries, root totals, passes and limits now in the state."""
         self.state.n_leaves = 0

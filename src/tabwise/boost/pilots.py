@@ -17,17 +17,20 @@ from tabwise.forest.derived import Derived
 from tabwise.table import Schema
 from tabwise.table.batches import in_memory
 
-_RATE, _PATIENCE, _MOST_ROUNDS = 0.15, 15, 500
+_RATE, _PATIENCE, _MOST_ROUNDS = 0.25, 10, 300
 # The main run slows down until it needs about this many rounds, within these rates.
-_AIMED_ROUNDS, _SLOWEST, _FASTEST = 800, 0.02, 0.1
+_AIMED_ROUNDS, _SLOWEST, _FASTEST = 700, 0.02, 0.1
 _FASTEST_IN_HASTE = 0.3  # When a time limit leaves fewer rounds.
 # Pairs help more often than they hurt, so a small holdout must show them this much worse to drop
 # them. The margin shrinks as the holdout grows beyond this many rows.
 _PAIRS_MARGIN, _SMALL_HOLDOUT = 0.005, 1_000
 _THRESHOLD_NOISE = 0.9
-# A wide table tries fewer columns for each tree. That is faster, and does better at a slow rate
-# than at a pilot's, so it may lose the pilot by a little.
-_WIDE, _FEW_COLUMNS, _FEW_COLUMNS_MARGIN = 20, 0.35, 0.002
+_WIDE, _FEW_COLUMNS = 20, 0.35  # A table this wide tries fewer columns for each tree.
+# Randomness does better at a slow rate than at a pilot's, so it may lose the pilot by a little.
+_RANDOMNESS_MARGIN = 0.002
+# A pilot that stops within the first of these rounds has found little that large trees could use,
+# and one that goes beyond the second has found more than small trees can hold.
+_FEW_ROUNDS, _MANY_ROUNDS = 40, 120
 _FEW_CLASSES = 5  # With more, a tree for each is too slow to try.
 _SCREENING_ROWS, _SCREENING_ROUNDS = 10_000, 50
 _SCREENING = {"learning_rate": 0.2, "max_bin": 32, "threshold_noise": 0.0, "sampling": "none"}
@@ -93,12 +96,14 @@ class Pilots:
     def choose_shape(self) -> None:
         n_leaves = min(self.folds[0].data.n_rows // _ROWS_PER_LEAF, _MOST_LEAVES)
         large = _LARGE_TREES | {"num_leaves": max(n_leaves, 2 * self.values["num_leaves"])}
-        if not self.given.keys() & {"num_leaves", "max_depth"} and not self._try(large):
-            self._try(_SMALL_TREES)
+        if not self.given.keys() & {"num_leaves", "max_depth"}:
+            n_rounds = self._baseline().forest.n_rounds
+            if not (n_rounds > _FEW_ROUNDS and self._try(large)) and n_rounds < _MANY_ROUNDS:
+                self._try(_SMALL_TREES)
         if self.folds[0].data.table.n_columns >= _WIDE:
-            self._try({"colsample_bytree": _FEW_COLUMNS}, _FEW_COLUMNS_MARGIN)
+            self._try({"colsample_bytree": _FEW_COLUMNS}, _RANDOMNESS_MARGIN)
         if not has_constraints(self.given):
-            self._try({"threshold_noise": _THRESHOLD_NOISE})
+            self._try({"threshold_noise": _THRESHOLD_NOISE}, _RANDOMNESS_MARGIN)
         if self.values["vector_leaves"] and self.context.loss.n_outputs <= _FEW_CLASSES:
             self._try({"vector_leaves": False})
 

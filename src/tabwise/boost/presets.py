@@ -24,6 +24,8 @@ _FEWEST_ROWS_FOR_PILOTS = 1_000  # And below this, so is the difference between 
 _MOST_ROUNDS = 5_000
 _PRIOR_ROWS = 4.0  # The L2 penalty is the Hessian of this many typical rows.
 _LEAF_ROWS = 8
+# A small table's time goes to its bins rather than its rows, and finer ones than this gain nothing.
+_ROWS_PER_BIN, _FEWEST_BINS = 64, 100
 _CLASS_STEP = 2.0  # A leaf of one class would otherwise claim certainty in a single round.
 _PAIRS = 24
 
@@ -65,6 +67,8 @@ def _trees(given: Mapping[str, Any], data: Dataset, loss: Loss) -> dict[str, Any
         "category_statistics": True,
         "vector_leaves": has_many_classes and not is_constrained,
     }
+    if data.n_rows >= _FEWEST_ROWS_FOR_PILOTS:
+        values["max_bin"] = int(np.clip(data.n_rows // _ROWS_PER_BIN, _FEWEST_BINS, 255))
     if loss.name == "log_loss":
         values["max_delta_step"] = _CLASS_STEP
     if not given.keys() & {"num_leaves", "max_depth"}:

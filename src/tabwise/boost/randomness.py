@@ -27,7 +27,7 @@ def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
 
 
 def scramble(key: int, items: np.ndarray) -> np.ndarray:
-    """A random uint64 for each uint64 item, at a fraction of the cost of making a generator."""
+    """A random uint64 for each uint64 item."""
     bits = (items + np.uint64(key)) * _SPREAD
     bits = (bits ^ bits >> _HALF) * _MIX
     return (bits ^ bits >> _HALF) * _SPREAD
@@ -43,7 +43,7 @@ def spread_sample(n_rows: int, size: int) -> np.ndarray:
 
 @helper
 def mixed_bits(key: int, item: int) -> int:
-    """What `scramble` makes of one item."""
+    """Sixty-four random bits for an item."""
     bits = (np.uint64(item) + np.uint64(key)) * _SPREAD
     bits = (bits ^ (bits >> _HALF)) * _MIX
     return int(np.int64((bits ^ (bits >> _HALF)) * _SPREAD))

@@ -13,7 +13,7 @@ from tabwise.boost.partition import BLOCK
 from tabwise.boost.randomness import row_id, spread_sample, two_uniforms
 from tabwise.boost.share import WHOLE, Probe, Share
 from tabwise.jit import Struct, Team, Worker, kernel
-from tabwise.jit.struct import Bytes, Doubles2, Floats2, Ints
+from tabwise.jit.struct import Bytes, Doubles, Doubles2, Floats2, Ints
 
 # GOSS's probe places a threshold at 10% of the rows to within 0.3% of them. MVS needs only a mean.
 _PROBE_ROWS = {"uniform": 1, "goss": 8192, "mvs": 1024}
@@ -21,6 +21,8 @@ _TINY = 1e-12  # Stands for a sum of zero, when fewer rows have a gradient than 
 # Under MVS a row has at least this fraction of the average chance. That bounds its weight, and
 # keeps enough well-fitted rows in the sample for a split to set them apart.
 _LEAST_CHANCE = 0.1
+# The paper weighs Hessians by a leaf's squared value. This takes a tenth of a row's step.
+_HESSIAN_SHARE = 0.1**2
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,17 @@ class _Sampling(Struct):
     workspace: Doubles2
 
 
+class _Aim(Struct):
+    """The probe's rows, of which MVS is to keep ``wanted``."""
+
+    gradients: Floats2
+    hessians: Floats2
+    wanted: float
+    sizes: Doubles
+    hessian_weight: float
+    slope: float
+
+
 class Sampler:
     """Draws each round's sample. It zeroes the dropped rows' gradients and scales the others'."""
 
@@ -65,8 +78,7 @@ class Sampler:
         self._probe = Probe(
             share, spread_sample(share.count(len(self.kept)), _PROBE_ROWS[rule.method])
         )
-        wanted = rule.drawn * self._probe.size
-        self._room = wanted - np.arange(np.ceil(wanted))[::-1]
+        self._aim = _Aim(wanted=rule.drawn * self._probe.size, sizes=np.empty(self._probe.size))
         self._state = _Sampling(
             gradients=gradients,
             hessians=hessians,
@@ -96,20 +108,44 @@ class Sampler:
         return float(threshold), float((n_top - n_above) / (n_tied or 1))
 
     def _aim_mvs(self, gradients: np.ndarray, hessians: np.ndarray) -> tuple[float, float, float]:
-        gradients, hessians = _squares(gradients), _squares(hessians)
-        # The paper weighs Hessians by a leaf's squared value. This takes a tenth of a row's step.
-        hessian_weight = float(0.01 * gradients.sum() / (hessians.sum() or 1.0))
-        sizes = np.sqrt(gradients + hessian_weight * hessians)
-        # The slope at which the probabilities add up to the share: try each count of sure rows.
-        sizes.sort()
-        rest = sizes.cumsum()[-len(self._room) :]
-        slope = (self._room / np.maximum(rest, _TINY * rest[-1])).max() if rest[-1] else 0.0
-        return hessian_weight, float(slope), self._rule.drawn * (_LEAST_CHANCE if slope else 1)
+        aim = self._aim
+        aim.gradients, aim.hessians = gradients, hessians
+        _find_slope(aim)
+        return aim.hessian_weight, aim.slope, self._rule.drawn * (_LEAST_CHANCE if aim.slope else 1)
 
 
 def _squares(values: np.ndarray) -> np.ndarray:
     """As the kernel sums them, output by output, so that ties are ties for both."""
     return np.square(values, dtype=np.float64).sum(axis=0)
+
+
+@kernel
+def _find_slope(aim: _Aim, worker: Worker) -> None:
+    """The slope at which the probabilities add up to the wanted number."""
+    sizes, gradient_squares, hessian_squares = aim.sizes, 0.0, 0.0
+    for output in range(len(aim.gradients)):
+        for i in range(len(sizes)):
+            gradient_squares += np.float64(aim.gradients[output, i]) ** 2
+            hessian_squares += np.float64(aim.hessians[output, i]) ** 2
+    weight = _HESSIAN_SHARE * gradient_squares / hessian_squares if hessian_squares else 0.0
+    total = 0.0
+    for i in range(len(sizes)):
+        square = 0.0
+        for output in range(len(aim.gradients)):
+            square += np.float64(aim.gradients[output, i]) ** 2
+            square += weight * np.float64(aim.hessians[output, i]) ** 2
+        sizes[i] = np.sqrt(square)
+        total += sizes[i]
+    # Rows that are sure leave more to the others, which may make some of those sure too.
+    slope, rest, n_sure, n_before = 0.0, total, 0, -1
+    while total > 0 and n_sure > n_before:
+        slope = max(slope, (aim.wanted - n_sure) / max(rest, _TINY * total))
+        rest, n_sure, n_before = 0.0, 0, n_sure
+        for i in range(len(sizes)):
+            is_sure = slope * sizes[i] >= 1
+            n_sure += is_sure
+            rest += sizes[i] * (1 - is_sure)
+    aim.hessian_weight, aim.slope = weight, slope
 
 
 @kernel

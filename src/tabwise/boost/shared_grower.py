@@ -49,7 +49,7 @@ class SharedGrower(Grower):
         super().__init__(layout, shape, team, n_spare=_SPARE_TRIALS * n_leaves)
         self._peers, growth = peers, self.state
         self._trials = growth.partition.tree
-        self._parcel = Parcel(growth=growth, slots=layout.slot_of_rank)
+        self._parcel = Parcel(growth=growth)
         self._feature_of_rank = layout.feature_of_slot[layout.slot_of_rank]
         n_nodes, n_planes = 2 * len(self._trials.splits) + 1, growth.totals.shape[1]
         self._replay = Replay(
@@ -64,13 +64,10 @@ class SharedGrower(Grower):
             wanted=Wanted.array(n_leaves),
         )
 
-    def use_features(self, chosen: np.ndarray) -> None:
-        super().use_features(chosen)
-        is_on = self.state.features_on.view(bool)[self._feature_of_rank]
-        self._parcel.slots = self.state.layout.slot_of_rank[is_on]
-
     def grow(self) -> None:
         growth, parcel = self.state, self._parcel
+        is_on = growth.features_on.view(bool)[self._feature_of_rank]
+        parcel.slots = growth.layout.slot_of_rank[is_on]
         root_totals, first_place = growth.totals[0].copy(), SCRATCH + 1
         self._trials.n_splits = 0
         self._replay.nodes[:] = (-1, 0, -1, 0, 0, 0)

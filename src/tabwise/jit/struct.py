@@ -86,7 +86,7 @@ class Struct:
             self._ints[field.word] = int(value)
         elif field.kind is float:
             self._floats[field.word] = float(value)
-        else:
+        elif value is None or value is not self.__dict__.get(name):  # Loops often repeat an array.
             if isinstance(field.kind, Layout):
                 _check_array(name, value, field.kind)
                 words = (value.ctypes.data, *value.shape)
