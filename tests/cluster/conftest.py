@@ -13,6 +13,7 @@ def _cluster(tmp_path_factory):
         processes=True,
         host="127.0.0.1",
         dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_dashboard_address=None,
         memory_limit=0,
         local_directory=str(tmp_path_factory.mktemp("dask")),

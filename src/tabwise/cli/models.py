@@ -18,6 +18,7 @@ from tabwise.cli import terminal
 from tabwise.cli.batches import training_table
 from tabwise.cli.examples import Rows
 from tabwise.table.files.options import listed, quoted
+from tabwise.table.moments import SORTABLE_TIME, latest_rows
 
 if TYPE_CHECKING:
     from tabwise.cli.tasks import Task
@@ -31,7 +32,6 @@ NETWORKS = (
 _SUFFIXES = {"classification": "Classifier", "regression": "Regressor", "ranking": "Ranker"}
 # The share of the rows that --time and --group-by hold out, unless `validation` is set.
 _HELD_SHARE = 0.2
-_SORTABLE_TIME = r"^\d{4}(-\d\d|-?Q\d$|-?W\d\d$)"
 
 
 def is_ranker(model: Any) -> bool:
@@ -166,8 +166,7 @@ def _latest_rows(rows: Rows, share: Any, queries: np.ndarray | None) -> Any:
     if not isinstance(share, float) or not 0 < share < 1:
         raise ValueError(f"with --time, validation must lie between 0 and 1, not {share!r}.")
     values = column.values
-    # Years and months, such as 2024-01 or 2024-Q1, are text that sorts by time.
-    is_sortable = values.dtype == pl.String and values.str.contains(_SORTABLE_TIME).all()
+    is_sortable = values.dtype == pl.String and values.str.contains(SORTABLE_TIME.pattern).all()
     if not (is_sortable or values.dtype.is_numeric() or values.dtype.is_temporal()):
         raise ValueError(
             f"--time needs dates or numbers, and {quoted(column.name)} has {quoted(values[0])}."
@@ -177,9 +176,7 @@ def _latest_rows(rows: Rows, share: Any, queries: np.ndarray | None) -> Any:
         earliest = np.full(queries.max() + 1, moments.max())
         np.minimum.at(earliest, queries, moments)
         moments = earliest[queries]
-    distinct, counts = np.unique(moments, return_counts=True)
-    if len(distinct) < 2:
+    is_held = latest_rows(moments, share)
+    if not is_held.any():
         raise ValueError(f"--time needs at least two different times in {quoted(column.name)}.")
-    n_later = len(moments) - np.cumsum(counts)[:-1]
-    last_trained = distinct[np.argmin(np.abs(n_later - share * len(moments)))]
-    return PredefinedSplit(np.where(moments > last_trained, 0, -1))
+    return PredefinedSplit(np.where(is_held, 0, -1))

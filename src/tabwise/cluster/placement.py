@@ -50,7 +50,8 @@ class Placement:
         listed = {name: delayed_parts(value, len(spread) == 1) for name, value in spread.items()}
         listed.setdefault("X", [arguments["X"]])
         lazy = [part for parts in listed.values() for part in parts if isinstance(part, Delayed)]
-        futures = {f.key: f for f in futures_of(lazy and client.persist(lazy, optimize_graph=False))}
+        persisted = client.persist(lazy, optimize_graph=False) if lazy else []
+        futures = {future.key: future for future in futures_of(persisted)}
         self._columns = {
             name: self._measured([futures[p.key] if isinstance(p, Delayed) else p for p in parts])
             for name, parts in listed.items()
