@@ -109,10 +109,11 @@ class Block:
             return len(self.data)
         if self.is_regular:
             return int(_positions(self._outside_quotes(self.line_ends))[-1]) + 1
-        # As the csv module has it: only a cell's first quote opens a quoted cell.
+        # As the csv module has it: only a cell's first quote opens a quoted cell. The repeated
+        # groups are atomic because early releases of Python 3.11 keep part of a failed repeat.
         escaped = re.escape(separator)
-        cell = rf'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^{escaped}\r\n]*+'
-        rows = re.match(rf"(?:{cell}(?:{escaped}{cell})*+(?:\r\n|\r|\n))*+".encode(), self.data)
+        cell = rf'(?: *+"(?>[^"]++|"")*+"|(?! *+"))[^{escaped}\r\n]*+'
+        rows = re.match(rf"(?>{cell}(?>{escaped}{cell})*+(?:\r\n|\r|\n))*+".encode(), self.data)
         return rows.end() if rows else 0
 
 

@@ -174,8 +174,8 @@ class _Mender:
         self._notes: list[Record] = []
         self._n_ragged = self._first_ragged = 0
         escaped = re.escape(table.separator)
-        cell = rf'(?: *+"(?:[^"]++|"")*+" *+|(?! *+")[^{escaped}\r\n]*+)'
-        self._well_quoted = re.compile(rf"{cell}(?:{escaped}{cell})*+\s*")
+        cell = rf'(?: *+"(?>[^"]++|"")*+" *+|(?! *+")[^{escaped}\r\n]*+)'
+        self._well_quoted = re.compile(rf"{cell}(?>{escaped}{cell})*+\s*")
 
     @property
     def has_notes(self) -> bool:

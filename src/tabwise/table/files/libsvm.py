@@ -26,7 +26,7 @@ _LF, _COLON, _Q = b"\n:q"
 # Query ids pass through a float64, which holds whole numbers exactly up to here.
 _LARGEST_QID = 2**53 - 1
 _START = re.compile(
-    rb"(?:[ \t]*(?:#[^\r\n]*)?[\r\n]+|[-+.\d]+[ \t]*[\r\n]+)*+"
+    rb"(?>[ \t]*(?:#[^\r\n]*)?[\r\n]+|[-+.\d]+[ \t]*[\r\n]+)*+"
     rb"[ \t]*(?:[-+.,\deE]+[ \t]+)?(?:qid|\d+):[-+.\deE]+(?:[ \t\r\n#]|$)"
 )
 
