@@ -79,7 +79,8 @@ def test_codes_are_those_of_a_plain_search(name, max_bin):
 
 
 def test_bins_hold_equal_counts_and_a_common_value_gets_its_own():
-    column = np.r_[RNG.normal(size=9900), np.full(5000, 0.5)]
+    rng = np.random.default_rng(0)
+    column = np.r_[rng.normal(size=9900), np.full(5000, 0.5)]
     _, bins = bins_of(column[:, None], 100)
     counts = np.bincount(np.searchsorted(bins.edges, column))
     assert counts.max() == 5000
@@ -92,9 +93,10 @@ def test_no_edge_is_kept_that_no_leaf_could_use():
 
 
 def test_a_sample_misses_no_rare_value_and_is_the_same_for_sparse_input():
+    rng = np.random.default_rng(0)
     X = np.zeros((150_000, 3), np.float32)
-    X[:, 0] = RNG.normal(size=len(X)) * (RNG.random(len(X)) < 0.3)
-    X[RNG.choice(len(X), 6), 1] = [1, 2, 3, 4, 5, -1]
+    X[:, 0] = rng.normal(size=len(X)) * (rng.random(len(X)) < 0.3)
+    X[rng.choice(len(X), 6), 1] = [1, 2, 3, 4, 5, -1]
     X[77, 2] = np.nan
     (_, dense), (_, listed) = bins_of(X), bins_of(sparse.csr_array(X))
     np.testing.assert_array_equal(edges_of(dense, 1), [-0.5, 0.5, 1.5, 2.5, 3.5, 4.5])
@@ -126,7 +128,8 @@ def n_byte_columns(X, rate):
 
 
 def test_one_hot_columns_share_a_byte_unless_one_row_conflicts():
-    X = np.eye(20)[RNG.integers(0, 20, 100_000)]
+    rng = np.random.default_rng(0)
+    X = np.eye(20)[rng.integers(0, 20, 100_000)]
     assert n_byte_columns(X, 0.0) == (1, 0)
     X[99_999] = np.arange(20) < 2
     assert n_byte_columns(X, 0.0) == (2, 0)

@@ -11,7 +11,6 @@ from tabwise.jit import Team
 from tabwise.table import Table
 from tests.boost.samples import classifier, numbers, regressor
 
-RNG = np.random.default_rng(0)
 N = 2500
 
 
@@ -45,20 +44,22 @@ def tweedie(power):
     ids=lambda item: getattr(item, "name", ""),
 )
 def test_derivatives_match_finite_differences(loss, value, is_smooth):
-    y = 1.0 * (RNG.random(N) < 0.3) if loss.link == "logistic" else RNG.gamma(1, 50, N)
-    scores, w, step = RNG.normal(1, 2, (1, N)), RNG.uniform(1, 9, N), 1e-3
+    rng = np.random.default_rng(0)
+    y = 1.0 * (rng.random(N) < 0.3) if loss.link == "logistic" else rng.gamma(1, 50, N)
+    scores, w, step = rng.normal(1, 2, (1, N)), rng.uniform(1, 9, N), 1e-3
     gradients, hessians = derivatives(loss, y[:, None], scores, w)
     low, middle, high = (w * value(y, scores + d) for d in (-step, 0, step))
     away = np.abs(y - scores) > step
-    np.testing.assert_allclose(
-        gradients[away], ((high - low) / 2 / step)[away], rtol=1e-4, atol=1e-4
-    )
+    # A central difference is off by the third derivative, up to 6,000 here, times step² / 6.
+    slopes = (high - low) / 2 / step
+    np.testing.assert_allclose(gradients[away], slopes[away], rtol=1e-4, atol=1e-3)
     curvature = (high - 2 * middle + low) / step**2 if is_smooth else w[None]
     np.testing.assert_allclose(hessians, curvature, rtol=1e-3, atol=1e-4)
 
 
 def test_softmax_derivatives():
-    y, scores, w = RNG.integers(0, 5, N), RNG.normal(0, 30, (5, N)), RNG.uniform(1, 9, N)
+    rng = np.random.default_rng(0)
+    y, scores, w = rng.integers(0, 5, N), rng.normal(0, 30, (5, N)), rng.uniform(1, 9, N)
     gradients, hessians = derivatives(losses.Softmax(5), y, scores, w)
     p = special.softmax(scores, axis=0)
     np.testing.assert_allclose(gradients, w * (p - np.eye(5)[y].T), atol=1e-5)
@@ -68,8 +69,9 @@ def test_softmax_derivatives():
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("level", [0.1, 0.5, 0.93])
 def test_a_leaf_holds_the_quantile_of_its_rows(level, weighted):
+    rng = np.random.default_rng(0)
     X, y = numbers(N)
-    y, w = y.round(1), RNG.uniform(0.1, 3, N) if weighted else np.ones(N)
+    y, w = y.round(1), rng.uniform(0.1, 3, N) if weighted else np.ones(N)
     model = regressor(quantiles=level, n_estimators=1, learning_rate=1.0, n_jobs=2).fit(X, y, w)
     leaves, found = model.apply(X)[:, 0], model.predict(X)
     assert leaves.max() > 3
@@ -111,8 +113,9 @@ def test_several_quantiles_never_cross_and_cover_their_shares():
     ],
 )
 def test_each_loss_keeps_up_with_lightgbm_and_reports_its_own_metric(objective, score):
+    rng = np.random.default_rng(0)
     X, signal = numbers(3000)
-    y = RNG.gamma(3, np.exp(signal / 2))
+    y = rng.gamma(3, np.exp(signal / 2))
     train, test, settings = slice(2000), slice(2000, None), {"n_estimators": 60, "num_leaves": 8}
     ours = regressor(objective=objective, **settings)
     ours.fit(X[train], y[train], eval_set=(X[test], y[test]))
@@ -153,8 +156,9 @@ def test_an_offset_is_exposure(preset):
 
 
 def test_a_function_as_the_objective_matches_the_built_in_loss():
+    rng = np.random.default_rng(0)
     X, y = numbers()
-    y, w = y - y.mean(), RNG.uniform(1, 2, len(y))
+    y, w = y - y.mean(), rng.uniform(1, 2, len(y))
     y -= np.average(y, weights=w)
     few = {"n_estimators": 3, "num_leaves": 4}
     custom = regressor(objective=lambda y, raw: (raw - y, np.ones(len(y))), **few).fit(X, y, w)
@@ -210,7 +214,8 @@ def test_a_leaf_stops_at_its_optimum_where_newton_would_overshoot(power):
 
 
 def test_a_warm_start_cannot_drop_the_offset():
-    X, y = RNG.normal(size=(100, 2)), RNG.normal(size=100)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 2)), rng.normal(size=100)
     model = regressor(warm_start=True).fit(X, y, offset=y / 2)
     with pytest.raises(ValueError, match="offset= in every fit"):
         model.set_params(n_estimators=20).fit(X, y)

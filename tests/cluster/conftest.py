@@ -1,13 +1,14 @@
 import logging
+from contextlib import suppress
 from importlib import import_module
 
 import pytest
 from distributed import Client, LocalCluster
+from distributed.exceptions import WorkerStartTimeoutError
 
 
-@pytest.fixture(scope="session")
-def _cluster(tmp_path_factory):
-    with LocalCluster(
+def start_cluster(folder):
+    return LocalCluster(
         n_workers=3,
         threads_per_worker=1,
         processes=True,
@@ -16,17 +17,28 @@ def _cluster(tmp_path_factory):
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_dashboard_address=None,
         memory_limit=0,
-        local_directory=str(tmp_path_factory.mktemp("dask")),
+        local_directory=str(folder),
         silence_logs=logging.CRITICAL,
-    ) as cluster:
-        yield cluster
+    )
+
+
+@pytest.fixture(scope="session")
+def _clusters(tmp_path_factory):
+    started = [start_cluster(tmp_path_factory.mktemp("dask"))]
+    yield started
+    started.pop().close()
 
 
 @pytest.fixture
-def client(_cluster):
-    """Of three worker processes, which their nannies start again if a test kills them."""
-    with Client(_cluster) as client:
-        client.wait_for_workers(3)
+def client(_clusters, tmp_path_factory):
+    """Of three worker processes. Their nannies nearly always replace one that a test kills."""
+    try:
+        _clusters[0].wait_for_workers(3, timeout=20)
+    except WorkerStartTimeoutError:
+        with suppress(TimeoutError):
+            _clusters.pop().close(timeout=20)
+        _clusters.append(start_cluster(tmp_path_factory.mktemp("dask")))
+    with Client(_clusters[0]) as client:
         yield client
 
 

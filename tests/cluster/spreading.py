@@ -25,7 +25,7 @@ def spread(client, values, cuts, homes=None):
     ]
     wait(futures)
     if is_pandas:
-        return dd.from_delayed(futures, meta=values.iloc[:0], verify_meta=False)
+        return dd.from_delayed(futures, meta=values.iloc[:0])
     meta = values[:0] if isinstance(values, np.ndarray) else values[:0, :0]
     return da.concatenate(
         [da.from_delayed(f, p.shape, meta=meta) for f, p in zip(futures, pieces, strict=True)]

@@ -32,9 +32,6 @@ def map_partitions(model: Any, method: str, X: Any, arguments: Mapping[str, Any]
     if getattr(model, "n_jobs", 1) is None:
         model.n_jobs = 1  # Dask runs a partition on each of its threads.
     shared = delayed(model, traverse=False, pure=False)
-    if not is_array:
-        # The partitions of `from_delayed` are aliases that Dask's array optimiser fails on.
-        X = X.map_partitions(_same, meta=no_rows, enforce_metadata=False)
     tables = delayed_parts(X, not is_distributed(offset))
     parts = [
         delayed(_call, pure=False)(shared, method, table, shift, arguments)
@@ -43,10 +40,6 @@ def map_partitions(model: Any, method: str, X: Any, arguments: Mapping[str, Any]
     if isinstance(example, Explanation):
         return LazyExplanation(parts, lengths, example)
     return _array(parts, lengths, example)
-
-
-def _same(part: Any) -> Any:
-    return part
 
 
 def _call(model: Any, method: str, X: Any, offset: Any, arguments: Mapping[str, Any]) -> Any:

@@ -121,9 +121,8 @@ def _measure(part: Any) -> tuple[int, Any]:
     if not hasattr(part, "shape"):
         source = open_source(part)
         nothing = np.zeros((0, source.n_columns))
-        return source.n_rows, dict(
-            zip(source.names, nothing.T, strict=True)
-        ) if source.names else nothing
+        names = source.names
+        return source.n_rows, dict(zip(names, nothing.T, strict=True)) if names else nothing
     empty = part.iloc[:0] if hasattr(part, "iloc") else part[:0]
     return part.shape[0], empty.copy() if hasattr(empty, "copy") else empty
 
