@@ -171,8 +171,46 @@ def test_the_time_limit_bounds_the_whole_fit(limit, monkeypatch):
         ({"threshold_noise": 1.0}, "threshold_noise must be"),
         ({"time_limit": 5, "checkpoint": "unused"}, "takes no checkpoint"),
         ({"validation_repeats": 2, "refit": False}, "needs refit=True"),
+        ({"validation_stride": 2, "refit": False}, "validation_stride needs refit=True"),
     ],
 )
 def test_parts_that_cannot_work_together_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         BoostRegressor(**settings).fit(*numbers(200))
+
+
+def test_a_stride_finds_the_rounds_with_a_shorter_run_of_longer_steps():
+    X, y = numbers(600)
+    held, steps = {"validation": 0.2, "n_estimators": 900}, []
+    model = regressor(**held, learning_rate=0.05, validation_stride=3, early_stopping_rounds=30)
+    model.fit(X, y, callbacks=steps.append)
+    quick = regressor(**held, learning_rate=0.05 * 3**0.84, early_stopping_rounds=10).fit(X, y)
+    curve, measured = (each.evals_result_["validation"]["rmse"] for each in (model, quick))
+    assert curve[2::3] == measured
+    assert_allclose(curve, np.interp(range(len(curve)), range(2, len(curve), 3), measured))
+    assert [(s.iteration, s.scores["validation"]["rmse"]) for s in steps] == [*enumerate(curve, 1)]
+    assert model.best_iteration_ == 3 * quick.best_iteration_ == np.argmin(curve) + 1 < 900
+    whole = regressor(learning_rate=0.05, n_estimators=model.best_iteration_).fit(X, y)
+    assert_same_forest(model, whole)
+
+
+def test_a_stride_ends_on_the_very_round_that_is_asked_for():
+    X, y = numbers(600)
+    model = regressor(validation=0.2, validation_stride=4, n_estimators=14)
+    assert model.fit(X, y, callbacks=lambda step: step.iteration == 6).best_iteration_ == 6
+    curves = model.fit(X, y).evals_result_
+    assert model.best_iteration_ == len(curves["validation"]["rmse"]) == 14
+
+
+def test_without_time_to_refit_the_strides_own_model_is_described(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+
+    def run_out_of_time(step):
+        now[0] = 100 * (step.iteration == 12)
+
+    model = regressor(validation=0.2, validation_stride=4, n_estimators=40, time_limit=9)
+    model.fit(*numbers(600), callbacks=run_out_of_time)
+    same = regressor(validation=0.2, n_estimators=3, learning_rate=model.params_["learning_rate"])
+    assert_same_forest(model, same.fit(*numbers(600)))
+    assert model.evals_result_ == same.evals_result_

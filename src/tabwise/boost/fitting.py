@@ -254,6 +254,7 @@ def _warn_of_unused(
     if has_eval_set or values["validation"] is None:
         unused = [name for name in ("validation", "refit") if given.get(name)]
         unused += ["pilot_runs"] * (bool(given.get("pilot_runs")) and not has_eval_set)
+        unused += ["validation_stride"] * (given.get("validation_stride", 1) > 1)
         unused += ["groups"] * has_groups
         unused += ["eval_metric"] * ("eval_metric" in given and not has_eval_set)
         reason = "eval_set is given" if has_eval_set else "validation is unset"

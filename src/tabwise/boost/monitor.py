@@ -1,6 +1,7 @@
 """Score held-out rows after each round, and know which round was best."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,19 +36,23 @@ class Monitor:
         for value in self._deciding_values():
             self._note(value)
 
-    def record(self, scores: Sequence[Sequence[np.ndarray]]) -> Scores:
-        """Score the raw scores of each fold's sets, by (output, row), and return the values."""
+    def record(self, scores: Sequence[Sequence[np.ndarray]], stride: int) -> Iterator[Scores]:
+        """Score the raw scores of each fold's sets, by (output, row). Note and yield the values of
+        the ``stride`` rounds that this step stands for, which approach them in a line."""
         latest: Scores = {name: dict.fromkeys(self.history[name], 0.0) for name in self._sets}
         for sets, raws in zip(self._folds, scores, strict=True):
             for (name, scorer), raw in zip(sets.items(), raws, strict=True):
                 for metric, value in zip(self._metrics, scorer(raw), strict=True):
                     latest[name][metric.name] += value / len(self._folds)
-        for name, values in latest.items():
-            for metric_name, value in values.items():
-                self.history[name][metric_name].append(value)
-        if self._sets:
-            self._note(self._deciding_values()[-1])
-        return latest
+        for n_left in range(stride, 0, -1):
+            for name, values in latest.items():
+                for metric_name, value in values.items():
+                    curve = self.history[name][metric_name]
+                    is_between = n_left > 1 and curve and math.isfinite(value - curve[-1])
+                    curve.append(curve[-1] + (value - curve[-1]) / n_left if is_between else value)
+            if self._sets:
+                self._note(self._deciding_values()[-1])
+            yield {name: {m: c[-1] for m, c in own.items()} for name, own in self.history.items()}
 
     def scores_after(self, n_rounds: int) -> dict[str, float]:
         """The deciding set's scores after that many of this run's rounds."""

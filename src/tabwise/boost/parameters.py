@@ -180,10 +180,17 @@ class BoostParameters:
     validation_repeats: int | None = _declare(
         _integer(1), "How many random holdouts choose the rounds, by their mean score.", 1
     )
+    validation_stride: int | None = _declare(
+        _integer(1, 10),
+        "Before a refit, the holdout's run takes one long step for this many rounds. The scores "
+        "in between are interpolated.",
+        1,
+    )
     pilot_runs: bool | None = _declare(
         _FLAG,
         "Let short runs on the validation rows choose among the unset of column_pairs, num_leaves, "
-        "max_depth, colsample_bytree, threshold_noise, vector_leaves and learning_rate.",
+        "max_depth, colsample_bytree, threshold_noise, vector_leaves and learning_rate, and with "
+        "the last, validation_stride.",
         False,
     )
     time_limit: float | None = _declare(

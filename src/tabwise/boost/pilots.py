@@ -20,6 +20,8 @@ from tabwise.table.batches import in_memory
 _RATE, _PATIENCE, _MOST_ROUNDS = 0.25, 10, 300
 # The main run slows down until it needs about this many rounds, within these rates.
 _AIMED_ROUNDS, _SLOWEST, _FASTEST = 700, 0.02, 0.1
+# A stride is the longest that keeps its rounds' rates within this sum.
+_LONGEST_STEP, _LONGEST_STRIDE = 0.2, 4
 _FASTEST_IN_HASTE = 0.3  # When a time limit leaves fewer rounds.
 # Pairs help more often than they hurt, so a small holdout must show them this much worse to drop
 # them. The margin shrinks as the holdout grows beyond this many rows.
@@ -107,14 +109,16 @@ class Pilots:
         if self.values["vector_leaves"] and self.context.loss.n_outputs <= _FEW_CLASSES:
             self._try({"vector_leaves": False})
 
-    def choose_rate(self, deadline: Deadline) -> None:
+    def choose_rate(self, deadline: Deadline, will_refit: bool) -> None:
         """``deadline`` is the main run's."""
         if "learning_rate" not in self.given:
             best = self._baseline()
             aimed = min(_AIMED_ROUNDS, deadline.seconds_left / best.seconds_per_round)
             rate = _RATE * (_MOST_ROUNDS if best.was_cut else best.forest.n_rounds) / max(aimed, 1)
             fastest = _FASTEST if aimed == _AIMED_ROUNDS else _FASTEST_IN_HASTE
-            self.values["learning_rate"] = float(f"{np.clip(rate, _SLOWEST, fastest):.2g}")
+            rate = self.values["learning_rate"] = float(f"{np.clip(rate, _SLOWEST, fastest):.2g}")
+            if will_refit and aimed == _AIMED_ROUNDS and "validation_stride" not in self.given:
+                self.values["validation_stride"] = min(int(_LONGEST_STEP / rate), _LONGEST_STRIDE)
 
     def _try(self, change: dict[str, Any], margin: float = 0.0) -> bool:
         if self.given.keys() & change.keys() or self.context.deadline.has_passed:

@@ -49,9 +49,9 @@ def fill(
     return values
 
 
-def patience(learning_rate: float) -> int:
-    """Rounds to wait for a better score: the same distance at any rate."""
-    return int(np.clip(2 / learning_rate, 20, 100))
+def patience(learning_rate: float, stride: int = 1) -> int:
+    """Rounds to wait for a better score: the same distance at any rate, and a dozen real steps."""
+    return max(int(np.clip(2 / learning_rate, 20, 100)), 12 * stride)
 
 
 def _trees(given: Mapping[str, Any], data: Dataset, loss: Loss) -> dict[str, Any]:

@@ -50,12 +50,13 @@ def with_implied(given: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{name} cannot be used with monotone or interaction constraints.")
     if values.keys() >= {"time_limit", "checkpoint"}:
         raise ValueError("A fit under time_limit cannot be repeated, so it takes no checkpoint.")
-    if values.get("validation_repeats", 1) > 1:
-        if not isinstance(values.get("validation", 0.0), float):
-            raise ValueError("validation_repeats needs validation to be a share, not a splitter.")
-        if values.get("refit") is False:
-            raise ValueError("validation_repeats needs refit=True.")
-        values["refit"] = True
+    if values.get("validation_repeats", 1) > 1 and not isinstance(
+        values.get("validation", 0.0), float
+    ):
+        raise ValueError("validation_repeats needs validation to be a share, not a splitter.")
+    for name in ("validation_repeats", "validation_stride"):
+        if values.get(name, 1) > 1 and not values.setdefault("refit", True):
+            raise ValueError(f"{name} needs refit=True.")
     if values.get("grow_policy") == "depthwise" and values.get("max_depth", 0) > 0:
         values.setdefault("num_leaves", min(2 ** min(values["max_depth"], 30), MAX_LEAVES))
     if isinstance(state := values.get("random_state"), np.random.RandomState | np.random.Generator):

@@ -1,5 +1,6 @@
 """One run of boosting: add rounds until there are enough, or they stop helping."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -51,11 +52,13 @@ class Run:
     start: Forest | None = None
     on_round: Callable[[int, Scores], bool] | None = None  # Returns True to stop.
     is_pilot: bool = False
+    stride: int = 1  # The rounds that each of the forest's stands for, in all other counts.
 
 
 @dataclass(frozen=True)
 class Outcome:
     forest: Forest  # With early stopping, up to the best round.
+    n_rounds: int  # That it stands for.
     history: History
     scores: dict[str, float]  # Of that forest, on the last set.
     loss: float  # The best deciding score, negated if higher is better.
@@ -71,14 +74,15 @@ def execute(run: Run, context: Context) -> Outcome:
         with Team(_count_useful_threads(run.folds[0].data, context.n_threads)) as team:
             progress = _boost(run, context, monitor, progress, team)
         context.checkpoint.note(progress)
-    forest, n_added = progress.forest, monitor.n_scored
+    forest, n_added = progress.forest, monitor.n_best if run.patience else monitor.n_scored
     pace = context.deadline.peers.agree(lambda: time.perf_counter() - started) / forest.n_rounds
     if run.patience:
-        n_added = monitor.n_best
-        forest = first_rounds(forest, n_added + (run.start.n_rounds if run.start else 0))
+        n_kept = math.ceil(n_added / run.stride)
+        forest = first_rounds(forest, n_kept + (run.start.n_rounds if run.start else 0))
+    n_rounds = n_added if run.stride > 1 else forest.n_rounds
     context.stopwatch.lap("finishing")
     scores, was_cut = monitor.scores_after(n_added), context.deadline.has_passed
-    return Outcome(forest, monitor.history, scores, monitor.best, pace, was_cut)
+    return Outcome(forest, n_rounds, monitor.history, scores, monitor.best, pace, was_cut)
 
 
 def _boost(
@@ -92,16 +96,20 @@ def _boost(
     first = boosters[0]
     if resumed:
         first.restore(resumed.scores, run.folds[0].data, run.start.n_rounds if run.start else 0)
-    total = None if run.patience else run.n_rounds - first.n_rounds
+    total = None if run.patience else run.n_rounds - first.n_rounds * run.stride
     # A pilot's bar shows only if the pilot is long, and then leaves no trace.
     verbose = None if run.is_pilot and context.verbose else context.verbose
     with context.progress_bar(run.name.capitalize(), total, verbose) as bar:
-        while first.n_rounds < run.n_rounds:
+        n_done, was_stopped = first.n_rounds * run.stride, False
+        while n_done < run.n_rounds:
             for booster in boosters:
                 booster.add_round()
-            scores = monitor.record([booster.watched_scores for booster in boosters])
-            bar.advance(_describe(scores))
-            was_stopped = run.on_round is not None and run.on_round(first.n_rounds, scores)
+            stride = min(run.stride, run.n_rounds - n_done)
+            for scores in monitor.record([booster.watched_scores for booster in boosters], stride):
+                n_done += 1
+                bar.advance(_describe(scores))
+                if was_stopped := run.on_round is not None and run.on_round(n_done, scores):
+                    break
             is_stale = 0 < run.patience <= monitor.n_scored - monitor.n_best
             if was_stopped or is_stale or context.deadline.has_passed:
                 break

@@ -24,6 +24,9 @@ from tabwise.table.batches import in_memory
 # Of the time that is left under a limit: for the pilots, then for a run that a refit follows.
 _PILOTS_SHARE, _SEARCH_SHARE = 0.3, 0.42
 _ROUNDS_UNWATCHED = 100
+# Long steps overfit sooner than the short ones that add up to them. With a rate that grows by this
+# power of the stride, the best round on eight real tables was as good as without a stride.
+_STRIDE_POWER = 0.84
 _LEAST_REFIT = 0.8  # A refit that is cut short of this share of its rounds is no improvement.
 
 
@@ -68,21 +71,28 @@ class Training:
                     "n_estimators": self.given.get("n_estimators", _ROUNDS_UNWATCHED)
                 }
         held_out = list(folds[0].sets.values())[-1:]
-        folds, pairs, values = self._settle([self._summarise(f, values) for f in folds], values)
+        folds = [self._summarise(fold, values) for fold in folds]
+        folds, pairs, values = self._settle(folds, values, will_refit)
 
-        context = self.context
+        context, stride = self.context, 1
         if will_refit:
             context = replace(context, deadline=context.deadline.share(_SEARCH_SHARE))
+            stride = 1 if self.start else values["validation_stride"]
+        rate = values["learning_rate"] * stride**_STRIDE_POWER
+        hurried = values | {"learning_rate": rate, "validation_stride": 1}
         patience = values["early_stopping_rounds"] if held_out else 0
-        run = self._plan("boosting", folds, values, values["n_estimators"])
-        outcome = execute(replace(run, patience=patience, on_round=self.on_round), context)
+        run = self._plan("boosting", folds, hurried, values["n_estimators"])
+        run = replace(run, patience=patience, on_round=self.on_round, stride=stride)
+        outcome = execute(run, context)
         model = Model(outcome.forest, folds[0].derived)
         holdout = self._predict_holdout(model, held_out[0]) if held_out else None
         if will_refit:
             del folds, run
             whole = self._summarise(whole, values).with_columns(pairs)
-            model = self._refit(whole, values, outcome.forest.n_rounds) or model
-        return Trained(model, values, outcome.history, outcome.scores, holdout)
+            if refitted := self._refit(whole, values, outcome.n_rounds):
+                return Trained(refitted, values, outcome.history, outcome.scores, holdout)
+        history = _every(stride, outcome.history)
+        return Trained(model, hurried, history, outcome.scores, holdout)
 
     def _summarise(self, fold: Fold, values: Mapping[str, Any]) -> Fold:
         """Put statistics in the place of the columns with many levels."""
@@ -94,7 +104,7 @@ class Training:
         return fold.with_level_statistics(columns, self.context.loss, values["random_state"], known)
 
     def _settle(
-        self, folds: list[Fold], values: dict[str, Any]
+        self, folds: Sequence[Fold], values: dict[str, Any], will_refit: bool
     ) -> tuple[Sequence[Fold], Derived, dict[str, Any]]:
         """Choose the pairs of columns, and whichever parameters are left to pilots."""
         context = replace(self.context, deadline=self.context.deadline.share(_PILOTS_SHARE))
@@ -112,8 +122,10 @@ class Training:
         elif not (len(pairs) and pilots.keeps_columns(pairs)):
             pairs, pilots.values = Derived(), values | {"column_pairs": 0}
         pilots.choose_shape()
-        pilots.choose_rate(self.context.deadline.share(_SEARCH_SHARE))
-        patience = presets.patience(pilots.values["learning_rate"])
+        pilots.choose_rate(self.context.deadline.share(_SEARCH_SHARE), will_refit)
+        patience = presets.patience(
+            pilots.values["learning_rate"], pilots.values["validation_stride"]
+        )
         chosen = {"early_stopping_rounds": self.given.get("early_stopping_rounds", patience)}
         return pilots.folds, pairs, pilots.values | chosen
 
@@ -138,3 +150,13 @@ class Training:
         table = in_memory(sample.table)
         raw = predict_raw(model.forest, model.derived.extend(table), self.context.n_threads)
         return table, respond(self.context.loss, raw, sample), sample.y
+
+
+def _every(stride: int, history: History) -> History:
+    """The scores at the end of each stride, which are those of the run's own rounds."""
+    return {
+        name: {
+            metric: curve[stride - 1 : -1 : stride] + curve[-1:] for metric, curve in own.items()
+        }
+        for name, own in history.items()
+    }

@@ -147,7 +147,8 @@ class OwnLearner(Learner):
         return "encoded" if self.estimator.categorical_features is None else "raw"
 
     def check(self, problem: Problem) -> None:
-        for name in ("validation", "validation_repeats", "refit", "checkpoint", "warm_start"):
+        holding_out = "validation", "validation_repeats", "validation_stride", "refit"
+        for name in (*holding_out, "checkpoint", "warm_start"):
             if getattr(self.estimator, name, None):
                 raise ValueError(
                     f"{self.name!r} sets {name}, which a study cannot honour: it gives every fit "

@@ -17,7 +17,7 @@ from tabwise.study.blending.scores import choose_metrics, member_scores
 # What is set for one fit, and does not carry over to the next.
 _PER_FIT = (
     *("n_estimators", "early_stopping_rounds", "eval_metric", "time_limit", "random_state"),
-    *("validation", "validation_repeats", "refit"),
+    *("validation", "validation_repeats", "validation_stride", "refit"),
 )
 _PROBE_ROWS = 256
 # A network that cannot make so many passes is not worth starting. This also keeps the passes that
