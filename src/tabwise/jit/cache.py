@@ -6,7 +6,9 @@ the sources of the kernel's module, of the compiler, and of every tabwise module
 
 import functools
 import hashlib
+import itertools
 import os
+import platform
 import re
 import sys
 import threading
@@ -19,6 +21,7 @@ _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from (tabwise[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _HARMLESS_SETTINGS = ("NUMBA_CACHE_DIR", "NUMBA_NUM_THREADS")
+_PROCESSOR_FIELDS = ("vendor_id", "cpu family", "model", "flags")
 
 
 def read(function: Callable[..., Any]) -> tuple[str, bytes] | None:
@@ -90,14 +93,31 @@ def _inspect(source: Path) -> tuple[bytes, list[Path]]:
 @functools.cache
 def _environment() -> bytes:
     import llvmlite
-    import llvmlite.binding as llvm
 
     settings = sorted(
         item
         for item in os.environ.items()
         if item[0].startswith("NUMBA_") and item[0] not in _HARMLESS_SETTINGS
     )
-    machine = [sys.platform, llvm.get_process_triple(), llvm.get_host_cpu_name()]
-    with suppress(RuntimeError):  # Some platforms cannot list their features.
-        machine.append(llvm.get_host_cpu_features().flatten())
+    machine = sys.platform, _processor_from_linux() or _processor_from_llvm()
     return repr((llvmlite.__version__, machine, settings)).encode()
+
+
+def _processor_from_linux() -> list[str]:
+    """What tells one x86 processor from another, found without the cost of loading LLVM."""
+    with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+        first = itertools.takewhile(str.strip, file)
+        lines = [line for line in first if line.partition(":")[0].strip() in _PROCESSOR_FIELDS]
+        # An emulator shows its host's processor, which is then of another kind.
+        if len(lines) == len(_PROCESSOR_FIELDS) and platform.machine() == "x86_64":
+            return lines
+    return []
+
+
+def _processor_from_llvm() -> list[str]:
+    import llvmlite.binding as llvm
+
+    found = [llvm.get_process_triple(), llvm.get_host_cpu_name()]
+    with suppress(RuntimeError):  # Some platforms cannot list their features.
+        found.append(llvm.get_host_cpu_features().flatten())
+    return found

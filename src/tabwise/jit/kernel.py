@@ -1,7 +1,7 @@
 """The `kernel` and `helper` decorators, and the loading of compiled code.
 
 A kernel is compiled when it is first needed and kept on disk as plain object code. Numba is
-imported only to compile: a later process loads that code through LLVM alone.
+imported only to compile: a later process loads that code by `tabwise.jit.elf`, or else by LLVM.
 """
 
 import ctypes
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from tabwise.jit import cache
+from tabwise.jit import cache, elf
 from tabwise.jit.struct import Struct
 from tabwise.jit.worker import Worker
 
@@ -56,7 +56,8 @@ class Kernel:
         if not self._address:
             with _lock:
                 if not self._address:
-                    address = _link(*(cache.read(self.function) or self._compile()))
+                    symbol, code = cache.read(self.function) or self._compile()
+                    address = elf.link(symbol, code) or _link_by_llvm(symbol, code)
                     self._native = _Native(address)
                     self._address = address
         return self._address
@@ -113,7 +114,7 @@ def on_compile(callback: Callable[[], object]) -> Iterator[None]:
 _engines: list[Any] = []  # An engine owns the memory of its code, so none is ever dropped.
 
 
-def _link(symbol: str, code: bytes) -> int:
+def _link_by_llvm(symbol: str, code: bytes) -> int:
     """Load object code into this process and return the address of ``symbol``."""
     llvm = _llvm()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
