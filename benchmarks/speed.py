@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import pandas as pd
 
 from benchmarks import tables
 from benchmarks.harness import Results, entrant, fit, peak_megabytes, print_table, race, run_reports
+from tabwise.boost.warmup import warm_up
 
 LARGE = [("1Mx28", 31), ("1Mx28", 255), ("200kx200", 63)]
 CASES = [*LARGE, ("20kx28", 31), ("covertype_subset", 31), ("flights", 31)]
@@ -54,10 +56,20 @@ def report_fit(results: Results, repeats: int) -> None:
     print_table(["Table", "Leaves", *PHASES, "other"], phases)
 
 
-def _thread_gain(table: str, leaves: int, repeats: int) -> float:
-    models = {str(n): entrant("tabwise", "binary", num_leaves=leaves, n_jobs=n) for n in (1, 2)}
-    found = race(models, tables.load(table), repeats)
-    return found["1"]["seconds"] / found["2"]["seconds"]
+def _thread_gains(table: str, leaves: int, repeats: int) -> list[float]:
+    """What a second core gains in one fit, and in two fits at once, which share nothing.
+
+    Shared cores slow one another down, so the second is about the most that the machine allows.
+    """
+    train, rounds = tables.load(table).train, []
+    one, other, two = (entrant("tabwise", "binary", num_leaves=leaves, n_jobs=n) for n in (1, 1, 2))
+    warm_up()
+    for _ in range(repeats):
+        alone, together = fit(one, train), fit(two, train)
+        with ThreadPoolExecutor(2) as pool:
+            apart = statistics.mean(pool.map(fit, (one, other), (train, train)))
+        rounds.append((alone / together, 2 * alone / apart))
+    return [statistics.median(gains) for gains in zip(*rounds, strict=True)]
 
 
 def _row_cost(small: str, large: str, repeats: int) -> float:
@@ -69,9 +81,9 @@ def _row_cost(small: str, large: str, repeats: int) -> float:
 
 
 def report_scaling(results: Results, repeats: int) -> None:
-    gains = [results.get(f"threads {t} {n}", _thread_gain, t, n, repeats) for t, n in LARGE]
-    rows = [[*case, f"{gain:.2f}"] for case, gain in zip(LARGE, gains, strict=True)]
-    print_table(["Table", "Leaves", "One thread / two"], rows)
+    gains = [results.get(f"cores {t} {n}", _thread_gains, t, n, repeats) for t, n in LARGE]
+    rows = [[*case, *(f"{g:.2f}" for g in own)] for case, own in zip(LARGE, gains, strict=True)]
+    print_table(["Table", "Leaves", "Gain of two threads", "Of two separate fits"], rows)
     cost = results.get("rows", _row_cost, "100kx28", "1Mx28", repeats)
     print(f"1M rows take {cost:.1f} times as long as 100k.\n")
 
