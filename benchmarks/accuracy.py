@@ -30,6 +30,7 @@ SWITCHES = [
     {"sampling": "none"},
     {"pilot_runs": False, "column_pairs": 24},
     {"validation_repeats": 1},
+    {"validation_stride": 1},
     {"refit": False},
 ]
 
