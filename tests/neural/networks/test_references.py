@@ -38,11 +38,11 @@ def assert_same(ours, state, reference, x_num, *x_cat):
     assert not unexpected
     assert all(ours.state_dict()[key].numel() == 0 or ".numbers." in key for key in missing)
     results = []
-    for module in (ours, reference):
-        given = x_num.clone().requires_grad_()
+    for module in (ours.double(), reference.double()):  # Float32 gradients vary with the CPU.
+        given = x_num.double().requires_grad_()
         outputs = module(given, *x_cat)
         results.append((outputs, *torch.autograd.grad(outputs.square().sum(), given)))
-    torch.testing.assert_close(results[0], results[1], rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(results[0], results[1], rtol=1e-4, atol=1e-5)
 
 
 def test_mlp(x):
