@@ -8,6 +8,7 @@ FLAML run at the same time, each in a fresh process on a core of its own.
 
 import argparse
 import json
+import math
 import os
 import re
 import statistics
@@ -22,6 +23,7 @@ from benchmarks.harness import Results, loss_on, print_table
 
 TABLES = ("ames", "polish_bankruptcy", "higgs_subset", "california", "letter")
 ENTRANTS = ("auto", "flaml")
+_MOST_BUDGETS = 2.5  # An entrant that is still running by then is stopped, and has no loss.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
 
@@ -60,12 +62,20 @@ def side_by_side(table: str, seconds: float) -> dict[str, Any]:
     if hasattr(os, "sched_setaffinity"):
         for process, core in zip(processes.values(), os.sched_getaffinity(0), strict=False):
             os.sched_setaffinity(process.pid, [core])
-    outputs = {name: process.communicate()[0] for name, process in processes.items()}
+    deadline = time.monotonic() + _MOST_BUDGETS * seconds
+    return {name: _result(process, deadline) for name, process in processes.items()}
+
+
+def _result(process: subprocess.Popen[bytes], deadline: float) -> dict[str, Any]:
+    try:
+        output = process.communicate(timeout=max(deadline - time.monotonic(), 1))[0]
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return {"seconds": math.inf, "loss": math.nan}
     # FLAML's learners write to the same stream.
-    found = {name: re.findall(rb'\{"seconds".*\}', output) for name, output in outputs.items()}
-    if not all(found.values()):
-        raise RuntimeError(f"An entrant gave no result: {outputs}")
-    return {name: json.loads(lines[0]) for name, lines in found.items()}
+    if not (found := re.search(rb'\{"seconds".*\}', output)):
+        raise RuntimeError(f"An entrant gave no result: {output!r}")
+    return json.loads(found[0])
 
 
 def main() -> None:
