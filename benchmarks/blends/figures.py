@@ -30,6 +30,7 @@ def dots(
         ax.plot(np.mean(values), row, "|", color=colour, markersize=14)
     ax.set_yticks(range(len(scores)), list(scores))
     ax.set(ylim=(len(scores) - 0.5, -0.5), xlabel=title)
+    ax.locator_params(axis="x", nbins=5)
     ax.grid(axis="y", color="0.92")
 
 
