@@ -46,11 +46,8 @@ class Shifted(RegressorMixin, BaseEstimator):
         self.log, self.fatal, self.random_state = log, fatal, random_state
 
     def fit(self, X, y):
-        if self.log is not None:
-            with open(self.log, "a") as file:
-                print(os.getpid(), file=file)
-            if len(fits_in(self.log)) in self.fatal:
-                os.kill(os.getpid(), signal.SIGKILL)
+        if self.log is not None and log_a_fit(self.log) in self.fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
         if self.shift > self.fails_above:
             raise ArithmeticError("too far")
         time.sleep(self.pause)
@@ -59,6 +56,18 @@ class Shifted(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return X[:, 0] + self.offset_
+
+
+def log_a_fit(log):
+    """Add this process's id, and return the number of the line it went to.
+
+    Another process may add a line at any moment, so only those up to this one's end count.
+    """
+    with open(log, "ab+", buffering=0) as file:
+        file.write(b"%d\n" % os.getpid())
+        end = file.tell()
+        file.seek(0)
+        return file.read(end).count(b"\n")
 
 
 def fits_in(log):
