@@ -11,6 +11,7 @@ import pytest
 
 import tabwise as tw
 from tabwise.study import jobs
+from tabwise.study.search import Search
 from tabwise.study.store import open_store
 from tests.study.tiny import QUICK_BOOST, Shifted, fits_in, line, without_times
 
@@ -87,6 +88,19 @@ def test_the_budget_counts_earlier_calls(tmp_path):
     )
     assert len(search(model, n_trials=6, storage=storage).to_frame()) == len(fits_in(log)) == 6
     assert len(search(model, n_trials=2, storage=storage).to_frame()) == 2
+
+
+def test_a_budget_that_ends_between_two_trials_stays_spent(tmp_path, monkeypatch):
+    def finish_slowly(self, *arguments):
+        finish(self, *arguments)
+        self._origin -= 100  # As if storing the trial had taken that many seconds.
+
+    finish = Search._finish
+    monkeypatch.setattr(Search, "_finish", finish_slowly)
+    options = {"n_trials": None, "time_limit": 150, "storage": tmp_path / "s.db"}
+    first, second = (search(Shifted(), **options) for _ in range(2))
+    assert len(first.to_frame()) == 2
+    assert second.to_json() == first.to_json()
 
 
 def test_a_trial_that_ran_out_of_time_is_run_again_with_more(tmp_path):

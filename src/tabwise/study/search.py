@@ -170,6 +170,7 @@ class Search:
             n_failed = sum(trial.outcome.state == FAILED for trial in self._trials.values())
             best = self.best
             if self._trials and seconds <= 0:
+                self._record_as_spent(now)
                 return
             if best is None and n_failed >= _MOST_FAILURES_AT_FIRST:
                 return
@@ -187,6 +188,14 @@ class Search:
                 "keep_below": to_beat if keeps_model else -math.inf,
             }
             yield trial, self.job_for(proposal.params, **limits)
+
+    def _record_as_spent(self, now: float) -> None:
+        """The budget may end between two trials. A later call must not find some of it left."""
+        if all(trial.outcome.state != _RUNNING for trial in self._trials.values()):
+            last = max(self._trials.values(), key=lambda trial: trial.ended)
+            if last.ended < (self._options.seconds or math.inf):
+                last.ended = now
+                self._write(last)
 
     def _finish(self, trial: Trial, outcome: Outcome) -> None:
         model, outcome.model = outcome.model, None
