@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tabwise.boost import slabs
+from tabwise.boost import entries
 from tabwise.boost.bins import learn_bins
 from tabwise.boost.cuts import CutRule
 from tabwise.boost.layout import build_layout
@@ -136,16 +136,28 @@ def test_one_hot_columns_share_a_byte_unless_one_row_conflicts():
     assert n_byte_columns(X, 1e-5) == (1, 1)
 
 
+@pytest.mark.parametrize("max_bin", [255, None])
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
 @pytest.mark.parametrize("form", ["csr", "csc"])
 @pytest.mark.parametrize("n_threads", [1, 3])
-def test_slabs_add_up_to_the_matrix_by_column(form, n_threads, monkeypatch):
-    monkeypatch.setattr(slabs, "_FEWEST_ENTRIES", 1)
+def test_a_sparse_table_is_binned_as_its_dense_form(
+    n_threads, form, index_type, max_bin, monkeypatch
+):
+    monkeypatch.setattr(entries, "_FEWEST_VALUES", 1)
+    monkeypatch.setattr("tabwise.boost.non_zeros._VALUES_PER_TASK", 50)
     rng = np.random.default_rng(0)
-    shares = rng.choice([0, 0.01, 0.1, 0.9], 90) * rng.choice([0, 0.5, 1], (300, 1))
-    X = sparse.csc_array(rng.normal(size=shares.shape) * (rng.random(shares.shape) < shares))
-    found = list(slabs.map_slabs(vars, X.asformat(form), n_threads))
-    assert len(found) > 10
-    for name, whole in (("features", np.arange(90)), ("rows", X.indices), ("values", X.data)):
-        np.testing.assert_array_equal(np.concatenate([slab[name] for slab in found]), whole)
-    counts = np.concatenate([np.diff(slab["start"]) for slab in found])
-    np.testing.assert_array_equal(counts, np.diff(X.indptr))
+    kinds = [[1.0], [-2.0], [np.nan], [1.0, np.nan], COLUMNS["extremes"], COLUMNS["normal"]] * 15
+    X = np.stack([rng.choice(values, 700) for values in kinds], axis=1)
+    X[rng.random(X.shape) >= rng.choice([0, 0.01, 0.1, 0.9], 90) * rng.choice([0, 1], (700, 1))] = 0
+    matrix = sparse.coo_array(X).asformat(form)
+    matrix.indices, matrix.indptr = (a.astype(index_type) for a in (matrix.indices, matrix.indptr))
+    matrix.data[::7] = 0  # Stored zeros.
+    X = matrix.toarray()
+    schema, table = Schema.learn(matrix)
+    bins = learn_bins(table, schema.n_levels, CutRule(max_bin, 1), n_threads)
+    np.testing.assert_array_equal(bins.edges, bins_of(X, max_bin)[1].edges)
+    with Team(n_threads) as team:
+        store = build_store(table, bins, Bundling(True), team)
+    for j, column in enumerate(X.T):
+        expected = naive_codes(bins, j, column) * bins.is_used[j]
+        np.testing.assert_array_equal(stored_codes(store, j), expected)

@@ -6,9 +6,9 @@ Conflicts are counted on all rows, so with none allowed the bundles lose nothing
 
 import numpy as np
 
-from tabwise.boost.coding import CodeLists
+from tabwise.boost.code_lists import CodeLists, add_row, empty_bitsets, has_row, listed_rows
 from tabwise.jit import Struct, Worker, helper, kernel
-from tabwise.jit.struct import Ints, Longs, Longs2
+from tabwise.jit.struct import Longs, Longs2
 
 BYTE_CODES = 255  # The codes of a byte column, besides 0.
 # A byte costs about a third of a listed entry, so an emptier column is better left listed.
@@ -17,8 +17,7 @@ _SPARE_BUNDLES = 32
 
 
 class _Bundling(Struct):
-    start: Longs
-    rows: Ints
+    lists: CodeLists
     n_codes: Longs
     features: Longs
     max_conflicts: int
@@ -38,13 +37,12 @@ def find_bundles(
     features = features[np.argsort(-counts, kind="stable")][: n_bundles * BYTE_CODES]
     n_bundles = min(n_bundles, len(features))
     state = _Bundling(
-        start=lists.start,
-        rows=lists.rows,
+        lists=lists,
         n_codes=n_codes,
         features=features,
         max_conflicts=int(conflict_rate * n_rows),
         bundle_of=np.full(len(features), -1),
-        taken=np.zeros((n_bundles, n_rows // 64 + 1), np.int64),
+        taken=empty_bitsets(n_bundles, n_rows),
         used_codes=np.zeros(n_bundles, np.int64),
         conflicts=np.zeros(n_bundles, np.int64),
     )
@@ -54,19 +52,18 @@ def find_bundles(
 
 @kernel
 def _bundle(state: _Bundling, worker: Worker) -> None:
+    lists = state.lists
     for position in range(len(state.features)):
         feature = state.features[position]
-        rows = state.rows[state.start[feature] : state.start[feature + 1]]
+        n_rows = lists.start[feature + 1] - lists.start[feature]
         for bundle in range(len(state.taken)):
             if state.used_codes[bundle] + state.n_codes[feature] > BYTE_CODES:
                 continue
-            taken = state.taken[bundle]
             # A feature that would lose half of its rows is better off elsewhere.
-            allowed = min(state.max_conflicts - state.conflicts[bundle], len(rows) // 2)
-            conflicts = _count_conflicts(taken, rows, allowed)
+            allowed = min(state.max_conflicts - state.conflicts[bundle], n_rows // 2)
+            conflicts = _count_conflicts(state.taken[bundle], lists, feature, allowed)
             if conflicts <= allowed:
-                for i in range(len(rows)):
-                    taken[rows[i] >> 6] |= 1 << (rows[i] & 63)
+                _take_rows(state.taken[bundle], lists, feature)
                 state.conflicts[bundle] += conflicts
                 state.used_codes[bundle] += state.n_codes[feature]
                 state.bundle_of[position] = bundle
@@ -74,11 +71,34 @@ def _bundle(state: _Bundling, worker: Worker) -> None:
 
 
 @helper
-def _count_conflicts(taken: np.ndarray, rows: np.ndarray, allowed: int) -> int:
-    """Count the rows already taken, giving up once there are too many."""
+def _count_conflicts(taken: np.ndarray, lists: CodeLists, feature: int, allowed: int) -> int:
+    """Count the feature's rows that are already taken, giving up once there are too many."""
     conflicts = 0
-    for i in range(len(rows)):
-        conflicts += taken[rows[i] >> 6] >> (rows[i] & 63) & 1
+    if lists.place[feature] >= 0:
+        rows = listed_rows(lists, feature)
+        for i in range(len(rows)):
+            conflicts += has_row(taken, rows[i])
+            if conflicts > allowed:
+                break
+        return conflicts
+    bitset = lists.bitsets[-1 - lists.place[feature]]
+    for i in range(len(bitset)):
+        shared = bitset[i] & taken[i]
+        while shared:
+            conflicts += 1
+            shared &= shared - 1
         if conflicts > allowed:
             break
     return conflicts
+
+
+@helper
+def _take_rows(taken: np.ndarray, lists: CodeLists, feature: int) -> None:
+    if lists.place[feature] >= 0:
+        rows = listed_rows(lists, feature)
+        for i in range(len(rows)):
+            add_row(taken, rows[i])
+    else:
+        bitset = lists.bitsets[-1 - lists.place[feature]]
+        for i in range(len(bitset)):
+            taken[i] |= bitset[i]

@@ -1,37 +1,21 @@
 """Turn a table's values into the codes of `tabwise.boost.bins`."""
 
-from dataclasses import dataclass
-from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from tabwise.boost.bins import Bins, table_columns
+from tabwise.boost.code_lists import CodeLists
 from tabwise.boost.guide import find_bins
 from tabwise.boost.segments import starts
-from tabwise.boost.slabs import Slab, map_slabs
 from tabwise.jit import Struct, Team, Worker, helper, kernel, share
 from tabwise.jit.columns import Columns, read_value
-from tabwise.jit.struct import Bytes, Bytes2, Doubles, Doubles2, Ints, Ints2, Longs, Longs2
+from tabwise.jit.struct import Bytes, Bytes2, Doubles2, Ints2, Longs, Longs2
 from tabwise.table import MISSING, Table
 from tabwise.table.batches import AnyTable, batches, positions
 
 _BLOCK = 256  # Rows coded at a time: their values, positions and cache lines all stay in L1.
 _CELLS_AT_ONCE = 8_000_000  # Bounds the int32 codes held while columns are turned into lists.
-
-
-@dataclass(frozen=True)
-class CodeLists:
-    """For each feature, its rows whose code is not 0, and those codes."""
-
-    start: np.ndarray
-    rows: np.ndarray
-    codes: np.ndarray
-
-    def of(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
-        span = slice(self.start[feature], self.start[feature + 1])
-        return self.rows[span], self.codes[span]
 
 
 class _DenseCoding(Struct):
@@ -78,7 +62,9 @@ class DenseCoder:
                     found[feature].append((numbers[rows], column[rows]))
                     counts[feature] += len(rows)
         pieces = [(np.empty(0, np.int32),) * 2, *chain.from_iterable(found.values())]
-        return CodeLists(starts(counts), *map(np.concatenate, zip(*pieces, strict=True)))
+        rows, codes = map(np.concatenate, zip(*pieces, strict=True))
+        bounds = starts(counts)
+        return CodeLists(start=bounds, int_codes=codes, place=bounds[:-1], rows=rows)
 
     def _code(self, batch: Table, features: np.ndarray, codes: np.ndarray) -> None:
         state = _DenseCoding(
@@ -106,7 +92,7 @@ def _code_dense(state: _DenseCoding, worker: Worker) -> None:
             column = state.columns[feature]
             for i in range(n_rows):
                 values[i] = read_value(column, start + i)
-            if _code_values(state.bins, feature, values, codes):
+            if code_values(state.bins, feature, values, codes):
                 state.has_missing[feature] = 1
             if len(state.byte_codes):
                 as_bytes = state.byte_codes[j][start:]
@@ -119,7 +105,7 @@ def _code_dense(state: _DenseCoding, worker: Worker) -> None:
 
 
 @helper
-def _code_values(bins: Bins, feature: int, values: np.ndarray, codes: np.ndarray) -> int:
+def code_values(bins: Bins, feature: int, values: np.ndarray, codes: np.ndarray) -> int:
     """Write the code of each value, and return how many are missing."""
     n_bins, n_low, n_missing = bins.n_bins[feature], bins.n_low[feature], 0
     if bins.is_categorical[feature]:
@@ -137,57 +123,3 @@ def _code_values(bins: Bins, feature: int, values: np.ndarray, codes: np.ndarray
         codes[i] = n_bins if is_missing else code
         n_missing += is_missing
     return n_missing
-
-
-class _SparseCoding(Struct):
-    """Codes a slab, and moves the entries whose code is not 0 to the front."""
-
-    bins: Bins
-    features: Longs
-    start: Longs
-    rows: Ints
-    values: Doubles
-    codes: Ints
-    found: Longs  # Scratch.
-    counts: Longs  # These two are for all features.
-    has_missing: Bytes
-
-
-def code_sparse(bins: Bins, matrix: Any, team: Team) -> tuple[CodeLists, np.ndarray]:
-    """List every feature of a sparse matrix, and say which have missing values."""
-    counts, has_missing = np.zeros(matrix.shape[1], np.int64), np.zeros(matrix.shape[1], np.uint8)
-    # Memory that stays unwritten costs nothing.
-    rows, stop = np.empty(matrix.nnz, np.int32), 0
-    codes = np.empty(matrix.nnz, np.min_scalar_type(bins.n_bins.max()))
-    code_slab = partial(_code_slab, bins, counts, has_missing)
-    for slab_rows, slab_codes in map_slabs(code_slab, matrix, team.size):
-        start, stop = stop, stop + len(slab_rows)
-        rows[start:stop], codes[start:stop] = slab_rows, slab_codes
-    return CodeLists(starts(counts), rows[:stop], codes[:stop]), has_missing
-
-
-def _code_slab(
-    bins: Bins, counts: np.ndarray, has_missing: np.ndarray, slab: Slab
-) -> tuple[np.ndarray, np.ndarray]:
-    state = _SparseCoding(bins=bins, counts=counts, has_missing=has_missing, **vars(slab))
-    state.codes, state.found = np.empty_like(slab.rows), np.empty(_BLOCK, np.int64)
-    _code_sparse(state)
-    n_coded = counts[slab.features].sum()
-    return slab.rows[:n_coded], state.codes[:n_coded]
-
-
-@kernel
-def _code_sparse(state: _SparseCoding, worker: Worker) -> None:
-    rows, codes, found, n_coded = state.rows, state.codes, state.found, 0
-    for j in range(len(state.features)):
-        feature, stop, n_before = state.features[j], state.start[j + 1], n_coded
-        if not state.bins.is_used[feature]:
-            continue
-        for start in range(state.start[j], stop, _BLOCK):
-            values = state.values[start : min(start + _BLOCK, stop)]
-            if _code_values(state.bins, feature, values, found):
-                state.has_missing[feature] = 1
-            for i in range(len(values)):
-                rows[n_coded], codes[n_coded] = rows[start + i], found[i]
-                n_coded += found[i] != 0
-        state.counts[feature] = n_coded - n_before

@@ -1,19 +1,23 @@
 """Cut columns from lists of their non-zero values: those of a sparse table, or of one in parts."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tabwise.boost.cuts import CutRule, Cuts, cut_columns
+from tabwise.boost.entries import divide
 from tabwise.boost.segments import starts, stretches
-from tabwise.boost.slabs import Slab, map_slabs
+from tabwise.boost.sparse_values import SparseValues
 from tabwise.peers import Peers
 from tabwise.table.batches import AnyTable, batches, read_columns
 
 # A column with fewer non-zeros than this in the sample is cut on all its rows instead, so that
 # no rare value is overlooked.
 SCARCE = 2_000
+_VALUES_PER_TASK = 100_000  # Bounds each thread's temporary arrays.
 
 
 class Sample(NamedTuple):
@@ -80,24 +84,25 @@ def cut_sparse(
     matrix: Any, sample: Sample, rule: CutRule, n_threads: int, peers: Peers
 ) -> list[Cuts]:
     """The cuts of all columns, some adjacent ones at a time."""
-    in_sample = np.zeros(matrix.shape[0], bool)
-    in_sample[sample.rows] = True
+    source = SparseValues(matrix, sample.rows, n_threads)
+    takes_all = peers.sum(source.n_sampled) < SCARCE
+    represented = np.where(takes_all, sample.n_rows, sample.size)
+    if peers.size > 1:  # Each process would divide the columns in its own way.
+        [(values, bounds)] = source.gather(takes_all, at_once=True)
+        return [_cut(_Lists(values, bounds), represented, sample, rule, peers)]
 
-    def cut(slab: Slab) -> Cuts:
-        bounds, kept = slab.start, slab.values != 0
-        represented = np.full(len(slab.features), sample.n_rows)
-        if sample.size < sample.n_rows:
-            sampled = kept & in_sample.take(slab.rows)
-            plentiful = peers.sum(np.diff(np.flatnonzero(sampled).searchsorted(bounds))) >= SCARCE
-            kept = sampled | kept & np.repeat(~plentiful, np.diff(bounds))
-            represented[plentiful] = sample.size
-        own = _Lists(slab.values[kept], np.flatnonzero(kept).searchsorted(bounds))
-        return _cut(own, represented, sample, rule, peers)
+    def cut(slab: _Lists, represented: np.ndarray, task: tuple[int, int]) -> Cuts:
+        own = slab.bounds[task[0] : task[1] + 1]
+        lists = _Lists(slab.values[own[0] : own[-1]], own - own[0])
+        return _cut(lists, represented[slice(*task)], sample, rule, peers)
 
-    if peers.size == 1:
-        return list(map_slabs(cut, matrix, n_threads))
-    matrix = matrix.tocsc()  # One slab, since each process would choose other slabs.
-    return [cut(Slab(np.arange(matrix.shape[1]), matrix.indptr, matrix.indices, matrix.data))]
+    parts: list[Cuts] = []
+    with ThreadPoolExecutor(n_threads) as pool:  # Sorting and kernels both release the GIL.
+        for values, bounds in source.gather(takes_all, at_once=False):
+            cut_slab = partial(cut, _Lists(values, bounds), represented)
+            parts += pool.map(cut_slab, divide(bounds, _VALUES_PER_TASK))
+            represented = represented[len(bounds) - 1 :]
+    return parts
 
 
 def _cut(own: _Lists, represented: np.ndarray, sample: Sample, rule: CutRule, peers: Peers) -> Cuts:

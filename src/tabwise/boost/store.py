@@ -12,13 +12,14 @@ import numpy as np
 
 from tabwise.boost.bins import Bins
 from tabwise.boost.bundling import BYTE_CODES, WORTHWHILE_DENSITY, find_bundles
-from tabwise.boost.coding import CodeLists, DenseCoder, code_sparse
+from tabwise.boost.code_lists import CodeLists, code_at, row_scratch, rows_of
+from tabwise.boost.coding import DenseCoder
 from tabwise.boost.mapping import zero_bytes
 from tabwise.boost.segments import starts
 from tabwise.boost.share import WHOLE, Share
+from tabwise.boost.sparse_coding import code_sparse
 from tabwise.jit import Struct, Team, Worker, kernel, share
-from tabwise.jit.columns import Columns, describe_columns, read_value
-from tabwise.jit.struct import Bytes2, Ints, Layout, Longs
+from tabwise.jit.struct import Bytes2, Ints, Ints2, Layout, Longs
 from tabwise.storage import StrPath
 from tabwise.table import SparseTable
 from tabwise.table.batches import AnyTable, BatchedTable
@@ -106,10 +107,8 @@ def build_store(
     for column, bundle in enumerate(bundles, len(direct)):
         features["column"][bundle] = column
         features["offset"][bundle] = starts(features["n_codes"][bundle])[:-1]
-        for feature in bundle[::-1]:  # In a conflict, the fuller feature is written last.
-            having, codes = lists.of(feature)
-            columns[column][having] = codes + features["offset"][feature]
     store = Store(n_rows=table.n_rows, features=features, columns=columns)
+    _fill_bundles(store, lists, bundles, team)
     _assign_slots(store)
     _list_by_slot(store, lists, team)
     return store
@@ -144,13 +143,37 @@ def _assign_slots(store: Store) -> None:
     store.slot_start = np.zeros(listed_start[-1] + 1, np.int64)
 
 
-class _Listing(Struct):
+class _Storing(Struct):
     store: Store
+    lists: CodeLists
     features: Longs
-    start: Longs
-    rows: Ints
-    codes: Columns  # Just one, in whichever type holds them.
-    destination: Longs  # Where each of `features` starts in `slot_rows`.
+    scratch: Ints2
+    destination: Longs  # Where each of `features` starts in `slot_rows`, if they are listed.
+
+
+def _storing(store: Store, lists: CodeLists, features: np.ndarray, team: Team) -> _Storing:
+    scratch = row_scratch(lists, features, team.size)
+    return _Storing(store=store, lists=lists, features=features, scratch=scratch)
+
+
+def _fill_bundles(store: Store, lists: CodeLists, bundles: list[np.ndarray], team: Team) -> None:
+    if bundles:
+        # In a conflict, the fuller feature is written last.
+        features = np.concatenate([bundle[::-1] for bundle in bundles])
+        team.run(_write_columns, _storing(store, lists, features, team))
+
+
+@kernel
+def _write_columns(state: _Storing, worker: Worker) -> None:
+    store, lists = state.store, state.lists
+    for position in range(len(state.features)):
+        index = state.features[position]
+        feature, start = store.features[index], lists.start[index]
+        if feature.column % worker.count == worker.index:
+            column, offset = store.columns[feature.column], feature.offset
+            rows = rows_of(lists, index, state.scratch[worker.index])
+            for i in range(len(rows)):
+                column[rows[i]] = offset + code_at(lists, start + i)
 
 
 def _list_by_slot(store: Store, lists: CodeLists, team: Team) -> None:
@@ -161,29 +184,30 @@ def _list_by_slot(store: Store, lists: CodeLists, team: Team) -> None:
     n_reached = np.searchsorted(destination[:-1], destination[-1])
     store.slot_start[store.features["n_codes"][listed[:n_reached]].sum() :] = destination[-1]
     if len(listed):
-        state = _Listing(store=store, features=listed, destination=destination, start=lists.start)
-        state.rows, state.codes = lists.rows, describe_columns([lists.codes])
+        state = _storing(store, lists, listed, team)
+        state.destination = destination
         team.run(_sort_by_code, state)
 
 
 @kernel
-def _sort_by_code(state: _Listing, worker: Worker) -> None:
+def _sort_by_code(state: _Storing, worker: Worker) -> None:
     """A counting sort of each feature's rows."""
-    store, codes = state.store, state.codes[0]
+    store, lists = state.store, state.lists
     first, last = share(len(store.slot_rows), worker)
     for position in range(len(state.features)):
         end = state.destination[position]
         if not first <= end < last:
             continue
         index = state.features[position]
-        feature, start, stop = store.features[index], state.start[index], state.start[index + 1]
+        feature, start = store.features[index], lists.start[index]
+        rows = rows_of(lists, index, state.scratch[worker.index])
         bounds = store.slot_start[feature.base_slot + 1 - store.first_listed_slot :]
-        for i in range(start, stop):
-            bounds[int(read_value(codes, i)) - 1] += 1
+        for i in range(len(rows)):
+            bounds[code_at(lists, start + i) - 1] += 1
         for slot in range(feature.n_codes):
             end += bounds[slot]
             bounds[slot] = end
-        for i in range(stop - 1, start - 1, -1):  # Filling backwards leaves each slot's start.
-            slot = int(read_value(codes, i)) - 1
+        for i in range(len(rows) - 1, -1, -1):  # Filling backwards leaves each slot's start.
+            slot = code_at(lists, start + i) - 1
             bounds[slot] -= 1
-            store.slot_rows[bounds[slot]] = state.rows[i]
+            store.slot_rows[bounds[slot]] = rows[i]

@@ -92,6 +92,11 @@ def _choose(context: Any, builder: Any, kinds: Any, condition: Any, chosen: Any,
     return result
 
 
+@_operation(ops.lowest_bit, types.int64)
+def _lowest_bit(context: Any, builder: Any, kinds: Any, word: Any) -> Any:
+    return builder.cttz(word, cgutils.true_bit)
+
+
 @_operation(ops.float_bits, types.int64)
 def _float_bits(context: Any, builder: Any, kinds: Any, value: Any) -> Any:
     if kinds[0] == types.float32:

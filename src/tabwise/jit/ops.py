@@ -45,6 +45,11 @@ def choose(condition: bool, chosen: int, otherwise: int) -> int:
     _kernels_only()
 
 
+def lowest_bit(word: int) -> int:
+    """The position of the lowest set bit of an int64 that is not 0."""
+    _kernels_only()
+
+
 def float_bits(value: float) -> int:
     """The bits of a float64, or of a float32, as an integer."""
     _kernels_only()
