@@ -36,8 +36,8 @@ def client(_clusters, tmp_path_factory):
         _clusters[0].wait_for_workers(3, timeout=20)
     except WorkerStartTimeoutError:
         with suppress(TimeoutError):
-            _clusters.pop().close(timeout=20)
-        _clusters.append(start_cluster(tmp_path_factory.mktemp("dask")))
+            _clusters[0].close(timeout=20)
+        _clusters[0] = start_cluster(tmp_path_factory.mktemp("dask"))
     with Client(_clusters[0]) as client:
         yield client
 
