@@ -43,6 +43,26 @@ def test_pairs_and_cycles_find_what_single_splits_cannot(derived):
     assert without.score(*shops(seed=1)) < 0.7 < 0.9 < derived.score(*shops(seed=1))
 
 
+def test_twins_are_paired_though_neither_is_useful_alone(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 50))
+    X[:, 48] = rng.lognormal(0, 2, 3000)
+    gap = rng.uniform(0.999, 1.001, 3000)
+    X[:, 49] = X[:, 48] * gap
+    y = X[:, :40].sum(axis=1) + 20_000 * (gap - 1)
+
+    def score():
+        return (
+            regressor(column_pairs=4, n_estimators=30)
+            .fit(X[:2000], y[:2000])
+            .score(X[2000:], y[2000:])
+        )
+
+    assert score() > 0.7
+    monkeypatch.setattr("tabwise.boost.pairs._TWINS", 0)
+    assert score() < 0.2
+
+
 def test_the_units_of_columns_do_not_change_the_pairs(derived):
     (X, y), (new, _) = shops(), shops(seed=1)
     scaled = regressor(column_pairs=6, category_statistics=True, n_estimators=60)
