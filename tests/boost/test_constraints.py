@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tabwise import BoostRegressor
+from tabwise import BoostRegressor, load
 from tests.boost.samples import classifier, mixed, regressor
 
 MONOTONE = {"a": -1, "b": 1, "kind_1": 1}
@@ -85,3 +85,15 @@ def test_bad_constraints_are_named(settings, message):
     X, y = mixed(100)
     with pytest.raises(ValueError, match=message):
         classifier(**settings).fit(X, np.digitize(y, [0, 1]))
+
+
+def test_a_warm_start_warns_of_constraints_that_earlier_trees_lack(tmp_path):
+    X, y = mixed(500)
+    regressor(warm_start=True, monotone_constraints={"a": 1}).fit(X, y).save(tmp_path / "m.tw")
+    model = load(tmp_path / "m.tw").set_params(n_estimators=11).fit(X, y)
+    model.set_params(n_estimators=12, monotone_constraints={"a": 1}).fit(X, y)
+    with pytest.warns(UserWarning, match="bind only the new trees"):
+        model.set_params(n_estimators=13, monotone_constraints=MONOTONE).fit(X, y)
+    assert (
+        model.set_params(n_estimators=14, monotone_constraints=None).fit(X, y).best_iteration_ == 14
+    )

@@ -213,6 +213,18 @@ def test_a_leaf_stops_at_its_optimum_where_newton_would_overshoot(power):
     assert model.predict(X)[0] == pytest.approx(100, rel=1e-4)
 
 
+def test_score_takes_the_offset_and_refuses_several_quantiles():
+    X, y = numbers()
+    offset = np.sin(np.arange(len(y)))
+    model = regressor().fit(X, y + offset, offset=offset)
+    expected = metrics.r2_score(y + offset, model.predict(X, offset), sample_weight=y**2)
+    assert model.score(X, y + offset, y**2, offset=offset) == expected
+    model = classifier().fit(X, y > 0, offset=offset)
+    assert model.score(X, y > 0, offset=np.full(len(y), 99)) == (y > 0).mean()
+    with pytest.raises(ValueError, match="has 2 quantiles"):
+        regressor(quantiles=[0.1, 0.9]).fit(X, y).score(X, y)
+
+
 def test_a_warm_start_cannot_drop_the_offset():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(100, 2)), rng.normal(size=100)

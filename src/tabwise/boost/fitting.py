@@ -17,7 +17,7 @@ from tabwise.boost.host import Host
 from tabwise.boost.losses import Loss
 from tabwise.boost.monitor import Scores
 from tabwise.boost.parameters import BoostParameters, given_values, plain_values
-from tabwise.boost.resolution import with_implied
+from tabwise.boost.resolution import has_constraints, with_implied
 from tabwise.boost.runs import Context
 from tabwise.boost.serving import ForestModel
 from tabwise.boost.training import Model, Trained, Training
@@ -48,6 +48,8 @@ class _Fitted:
 
 class BoostModel(BoostParameters, ForestModel):
     """A fit that fails leaves the model as it was."""
+
+    _constraints = ""  # Those of the last fit.
 
     def fit(
         self,
@@ -93,7 +95,7 @@ class BoostModel(BoostParameters, ForestModel):
         self.link_, self._uses_offset = fitted.link, fitted.uses_offset
         self._adopt(fitted.trained, fitted.labels)
         self.params_ = _recordable(_learned(fitted.trained.values))
-        self._seconds = fitted.seconds
+        self._seconds, self._constraints = fitted.seconds, self._describe_constraints()
         if keeper is not None:
             keeper.remove()
         return self
@@ -116,7 +118,7 @@ class BoostModel(BoostParameters, ForestModel):
 
         values = presets.fill(given, plain_values(self), data, loss, bool(eval_sets))
         _warn_of_unused(given, values, bool(eval_sets), data.groups is not None, host.peers)
-        start = self._warm_model(data, loss, values) if is_warm else None
+        start = self._warm_model(data, loss, given, values) if is_warm else None
         if start is not None and start.forest.n_outputs > 1:
             values["vector_leaves"] = start.forest.trees_per_round == 1
             if given.get("vector_leaves") not in (None, values["vector_leaves"]):
@@ -195,7 +197,9 @@ class BoostModel(BoostParameters, ForestModel):
     def _make_loss(self, given: Mapping[str, Any], y: np.ndarray, labels: Labels | None) -> Loss:
         raise NotImplementedError
 
-    def _warm_model(self, data: Dataset, loss: Loss, values: Mapping[str, Any]) -> Model:
+    def _warm_model(
+        self, data: Dataset, loss: Loss, given: Mapping[str, Any], values: Mapping[str, Any]
+    ) -> Model:
         forest = self.forest_
         if (self.link_, forest.n_outputs) != (loss.link, loss.n_outputs):
             raise ValueError("warm_start cannot change the outputs or the objective's scale.")
@@ -210,7 +214,20 @@ class BoostModel(BoostParameters, ForestModel):
             )
         if values["n_estimators"] == forest.n_rounds:
             data.share.peers.warn("warm_start adds no round unless n_estimators is raised.", 5)
+        if has_constraints(given) and self._describe_constraints() != self._constraints:
+            data.share.peers.warn(
+                "The constraints have changed since the last fit. With warm_start they bind only "
+                "the new trees, so the model may break them: fit it afresh if they must hold.",
+                5,
+            )
         return Model(forest, self._derived)
+
+    def _describe_constraints(self) -> str:
+        return repr((self.monotone_constraints, self.interaction_constraints))
+
+    def _set_state(self, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        super()._set_state(state, arrays)
+        self._constraints = self._describe_constraints()
 
     def _notifier(self, callbacks: Any) -> Callable[[int, Scores], bool] | None:
         listed = [callbacks] if callable(callbacks) else list(callbacks or ())

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 
 from tabwise.base import TabularEstimator
 from tabwise.cluster import lazy_on_dask
@@ -246,6 +247,10 @@ class ForestClassifier(ClassifierMixin, ForestModel):
         """The same as `predict_raw`: log-odds, 1-D for two classes."""
         return self.predict_raw(X, offset)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
+
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield `predict` after each round."""
         return map(self._choose, self._staged_raw(X, offset))
@@ -297,6 +302,17 @@ class ForestRegressor(RegressorMixin, IntervalMixin, ForestModel):
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield `predict` after each round."""
         return map(_squeeze, self._staged_response(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The R² of `predict`."""
+        predictions = self.predict(X, offset)
+        if self.link_ == "sorted" and predictions.ndim > 1:
+            raise ValueError(
+                "score gives R², which needs one prediction for a row, but this model has "
+                f"{predictions.shape[1]} quantiles. Use sklearn.metrics.mean_pinball_loss on each "
+                "column of predict(X)."
+            )
+        return r2_score(y, predictions, sample_weight=sample_weight)
 
     def _hints(self, predictions: np.ndarray) -> list[np.ndarray]:
         if self.link_ != "sorted" or predictions.ndim == 1:
