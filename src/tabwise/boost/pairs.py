@@ -19,7 +19,7 @@ from tabwise.table import Schema, SparseTable, Table
 _MOST_COLUMNS = 32  # All their pairs get a ratio and a difference,
 _BEST_COLUMNS = 10  # and the pairs among this many get the other forms too.
 _TWINS = 64  # Pairs of them, the most alike first. They add a tenth to the candidates.
-_TWIN_COLUMNS, _TWIN_ROWS = 256, 1_000  # These keep the search for twins to some 30 ms.
+_TWIN_COLUMNS, _TWIN_ROWS = 256, 1_000  # These keep the search for twins to some 50 ms.
 _SLOPES = (1.0, 0.25, -0.25, 4.0, -4.0)
 _FEWEST_VALUES = 5  # A tree crosses coarser columns cheaply by itself.
 _LEAST_DENSITY = 0.2
