@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
 from tabwise.base import TabularEstimator
 from tabwise.cluster import lazy_on_dask
@@ -249,6 +248,8 @@ class ForestClassifier(ClassifierMixin, ForestModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of `predict`."""
+        from sklearn.metrics import accuracy_score  # At the top, it would slow every start-up.
+
         return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
@@ -305,6 +306,8 @@ class ForestRegressor(RegressorMixin, IntervalMixin, ForestModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The R² of `predict`."""
+        from sklearn.metrics import r2_score
+
         predictions = self.predict(X, offset)
         if self.link_ == "sorted" and predictions.ndim > 1:
             raise ValueError(
