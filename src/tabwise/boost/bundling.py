@@ -6,7 +6,15 @@ Conflicts are counted on all rows, so with none allowed the bundles lose nothing
 
 import numpy as np
 
-from tabwise.boost.code_lists import CodeLists, add_row, empty_bitsets, has_row, listed_rows
+from tabwise.boost.code_lists import (
+    CodeLists,
+    add_row,
+    bitset_of,
+    empty_bitsets,
+    has_bitset,
+    has_row,
+    listed_rows,
+)
 from tabwise.jit import Struct, Worker, helper, kernel
 from tabwise.jit.struct import Longs, Longs2
 
@@ -74,14 +82,14 @@ def _bundle(state: _Bundling, worker: Worker) -> None:
 def _count_conflicts(taken: np.ndarray, lists: CodeLists, feature: int, allowed: int) -> int:
     """Count the feature's rows that are already taken, giving up once there are too many."""
     conflicts = 0
-    if lists.place[feature] >= 0:
+    if not has_bitset(lists, feature):
         rows = listed_rows(lists, feature)
         for i in range(len(rows)):
             conflicts += has_row(taken, rows[i])
             if conflicts > allowed:
                 break
         return conflicts
-    bitset = lists.bitsets[-1 - lists.place[feature]]
+    bitset = bitset_of(lists, feature)
     for i in range(len(bitset)):
         shared = bitset[i] & taken[i]
         while shared:
@@ -94,11 +102,11 @@ def _count_conflicts(taken: np.ndarray, lists: CodeLists, feature: int, allowed:
 
 @helper
 def _take_rows(taken: np.ndarray, lists: CodeLists, feature: int) -> None:
-    if lists.place[feature] >= 0:
+    if not has_bitset(lists, feature):
         rows = listed_rows(lists, feature)
         for i in range(len(rows)):
             add_row(taken, rows[i])
     else:
-        bitset = lists.bitsets[-1 - lists.place[feature]]
+        bitset = bitset_of(lists, feature)
         for i in range(len(bitset)):
             taken[i] |= bitset[i]

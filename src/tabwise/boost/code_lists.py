@@ -43,6 +43,16 @@ def has_row(bitset: np.ndarray, row: int) -> int:
 
 
 @helper
+def has_bitset(lists: CodeLists, feature: int) -> bool:
+    return lists.place[feature] < 0
+
+
+@helper
+def bitset_of(lists: CodeLists, feature: int) -> np.ndarray:
+    return lists.bitsets[-1 - lists.place[feature]]
+
+
+@helper
 def listed_rows(lists: CodeLists, feature: int) -> np.ndarray:
     """The rows of a feature that has no bitset."""
     return lists.rows[lists.place[feature] :][: lists.start[feature + 1] - lists.start[feature]]
@@ -50,9 +60,9 @@ def listed_rows(lists: CodeLists, feature: int) -> np.ndarray:
 
 @helper
 def rows_of(lists: CodeLists, feature: int, scratch: np.ndarray) -> np.ndarray:
-    if lists.place[feature] >= 0:
+    if not has_bitset(lists, feature):
         return listed_rows(lists, feature)
-    bitset, n_rows = lists.bitsets[-1 - lists.place[feature]], 0
+    bitset, n_rows = bitset_of(lists, feature), 0
     for index in range(len(bitset)):
         word = bitset[index]
         while word:
@@ -65,3 +75,11 @@ def rows_of(lists: CodeLists, feature: int, scratch: np.ndarray) -> np.ndarray:
 @helper
 def code_at(lists: CodeLists, index: int) -> int:
     return lists.byte_codes[index] if len(lists.byte_codes) else lists.int_codes[index]
+
+
+@helper
+def write_code(lists: CodeLists, index: int, code: int) -> None:
+    if len(lists.byte_codes):
+        lists.byte_codes[index] = code
+    else:
+        lists.int_codes[index] = code

@@ -118,8 +118,6 @@ def _first_from(entries: Entries, start: int, stop: int, row: int) -> int:
 @helper
 def read_entry(entries: Entries, line: int, index: int) -> tuple[int, int, float]:
     """Its row, column and value."""
-    position, value = (
-        int(read_value(entries.arrays[0], index)),
-        read_value(entries.arrays[1], index),
-    )
+    position = int(read_value(entries.arrays[0], index))
+    value = read_value(entries.arrays[1], index)
     return (line, position, value) if entries.is_by_row else (position, line, value)

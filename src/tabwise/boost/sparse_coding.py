@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from tabwise.boost.bins import Bins
-from tabwise.boost.code_lists import BITSET_DENSITY, CodeLists, add_row, empty_bitsets
+from tabwise.boost.code_lists import BITSET_DENSITY, CodeLists, add_row, empty_bitsets, write_code
 from tabwise.boost.coding import code_values
 from tabwise.boost.entries import (
     Entries,
@@ -17,7 +17,7 @@ from tabwise.boost.entries import (
     span_of,
 )
 from tabwise.boost.segments import starts
-from tabwise.jit import Struct, Team, Worker, helper, kernel, share
+from tabwise.jit import Struct, Team, Worker, kernel, share
 from tabwise.jit.struct import Bytes, Doubles, Ints, Layout, Longs, Longs2
 
 _BLOCK = 128  # Values searched together.
@@ -133,7 +133,7 @@ def _visit(state: _Coding, worker: Worker) -> None:
             if target.is_searched:
                 state.values[place + target.value_shift - first_value] = value
             else:
-                _write_code(lists, place, 1 + is_missing)
+                write_code(lists, place, 1 + is_missing)
             if target.bitset >= 0:
                 add_row(lists.bitsets[target.bitset], row)
             else:
@@ -146,21 +146,11 @@ def _search(state: _Coding, worker: Worker) -> None:
     first, last = share(len(state.values), worker)
     found, base = state.found[worker.index], state.value_start[state.entries.first]
     for feature in range(state.entries.first, state.entries.stop):
-        begin, end = (
-            state.value_start[feature] - base,
-            min(state.value_start[feature + 1] - base, last),
-        )
+        begin = state.value_start[feature] - base
+        end = min(state.value_start[feature + 1] - base, last)
         for start in range(max(begin, first), end, _BLOCK):
             values = state.values[start : min(start + _BLOCK, end)]
             code_values(state.bins, feature, values, found)
             place = state.lists.start[feature] + start - begin
             for i in range(len(values)):
-                _write_code(state.lists, place + i, found[i])
-
-
-@helper
-def _write_code(lists: CodeLists, place: int, code: int) -> None:
-    if len(lists.byte_codes):
-        lists.byte_codes[place] = code
-    else:
-        lists.int_codes[place] = code
+                write_code(state.lists, place + i, found[i])

@@ -34,7 +34,8 @@ class SparseValues:
 
     def __init__(self, matrix: Any, sampled_rows: np.ndarray, n_threads: int) -> None:
         entries = describe_entries(matrix, n_threads)
-        self._matrix, self._n_parts = matrix, len(entries.part_start) - 1
+        self._matrix = matrix  # The entries point into it, so it must stay alive.
+        self._n_parts = len(entries.part_start) - 1
         self._state = _Visit(
             entries=entries,
             in_sample=np.zeros(matrix.shape[0], np.uint8),
