@@ -79,15 +79,14 @@ SAME = {
     "decomposed accent": CLEAN.replace("é", "e\u0301"),
     "line end in a cell": CLEAN.replace("Ann Lee", '"Ann\r\nLee"'),
     "DOS end of file": CLEAN + "\x1a",
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
-    "utf-32": CLEAN.encode("utf-32"),
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")},
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped({"a/t.csv": CLEAN, "__MACOSX/._t.csv": "x"}),
 }
 SAME_WITH_WARNING = {
-    "read as cp1252": CLEAN.encode("cp1252"),
+    **{f"read as {name}": CLEAN.encode(name) for name in ("cp1252", "utf-16-le", "utf-16-be")},
     "line 6, a row of totals": CLEAN + "Total,,,1242.0,,\n",
     "line 6, a row of totals .*1 more": CLEAN + "Total,,,1242.0,,\nAverage,,,414,,\n",
     "header is on line 4": "By:,a,b,c,d,e\nOn:,2024-01-05,,,,\n\n" + CLEAN,
@@ -184,6 +183,20 @@ def test_other_scripts(read, encoding, word):
     assert read(content, encoding=encoding)["city"] == [word] * 20
 
 
+@pytest.mark.parametrize("word", ["Köln", "São Paulo", "£12", "25°C", "it\u2019s", "±3"])
+def test_one_western_word_is_not_taken_for_another_script(read, word):
+    content = f"name,price\nRome,1.25\n{word},3.5\n"
+    assert read(content, types={"name": "text"})["name"] == ["Rome", word]
+    with pytest.warns(ReadWarning, match="read as cp1252.*encoding="):
+        assert read(content.encode("cp1252"), types={"name": "text"})["name"] == ["Rome", word]
+
+
+@pytest.mark.parametrize("cell", ["Ã©", "│─┼①②", "😊" * 3000, "東京 " * 3000, "é\0"], ids=range(5))
+def test_valid_utf8_is_never_read_as_anything_else(read, cell):
+    rows = "".join(f"{n},plain\n" for n in range(20))
+    assert read(f"n,a\n{rows}20,{cell}", types={"a": "text"})["a"][-1] == cell
+
+
 def test_one_word_all_along_the_first_row_is_data_unless_it_is_a_unit(read, set_block_bytes):
     set_block_bytes(4096)
     with pytest.warns(ReadWarning, match="'unknown' on line 2, which is not a number"):
@@ -206,11 +219,21 @@ def test_names_under_repeated_group_names(read, header, names):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_a_stray_byte_costs_one_character(read, encoding):
-    content = "a,b\nété à Noël,1\n".encode(encoding) + b"x\x81y,2\n" + "€,3\n".encode(encoding)
+def test_a_stray_byte_costs_one_character(read, set_block_bytes, encoding):
+    set_block_bytes(4096)
+    start = "a,b\n" + "été à Noël,1\n" * 400
+    content = start.encode(encoding) + b"x\x81y,2\n" + "€,3\n".encode(encoding)
     with pytest.warns(ReadWarning) as said:
-        assert read(content)["a"] == ["été à Noël", "x\ufffdy", "€"]
+        assert read(content)["a"] == ["été à Noël"] * 400 + ["x\ufffdy", "€"]
     assert "The byte 0x81" in str(said[-1].message)
+
+
+def test_a_stray_byte_among_the_first_accents_is_not_passed_over(read):
+    content = "a,b\nété à Noël,1\n".encode() + b"x\x81y,2\n"
+    with pytest.warns(ReadWarning, match="not UTF-8 and was read as .*encoding="):
+        read(content)
+    with pytest.raises(ReadError, match=r"not valid utf-8 .*0x81"):
+        read(content, encoding="utf-8")
 
 
 def test_no_setting_of_the_process_changes(read, set_block_bytes):

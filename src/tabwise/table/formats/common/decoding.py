@@ -1,14 +1,11 @@
 """Text in any encoding, as blocks of whole lines in UTF-8.
 
-The first bytes that are not plain ASCII decide the encoding. They may lie deep in the file, and
-until then all candidates agree.
-
-charset-normalizer chooses among the code pages of other scripts. It judges text as prose, so it is
-not asked about Western tables, where it takes "Müller,Öl" for Arabic, nor about UTF-16 with no mark
-or UTF-8 with one stray byte, which it misses.
+Unless the caller or a byte-order mark names the encoding, charset-normalizer does, from the first
+lines that are not plain ASCII. They may lie deep in the file, and until then all candidates agree.
 """
 
 import codecs
+import math
 import re
 from collections.abc import Iterator
 
@@ -24,15 +21,20 @@ _MARKS = {
     **dict.fromkeys([codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE], "utf-16"),
     codecs.BOM_UTF8: "utf-8",
 }
-# Cyrillic, East Asian, Greek, Hebrew, Arabic and Thai, as spreadsheets write them.
-_OTHER_SCRIPTS = [
-    *("cp1251", "koi8_r", "gb18030", "big5", "cp932", "euc_jp", "cp949"),
-    *("cp1253", "cp1255", "cp1256", "cp874"),
-]
-_WESTERN = "cp1252"
-_SAMPLE_BYTES = 1 << 16
+# The candidates, each with how much more "chaos" than the best one its text may show and still win.
+# The library judges text as prose, so with no margins it takes "Köln" for Chinese, in UTF-8 too.
+_ENCODINGS = {
+    "utf_8": math.inf,  # Other encodings form valid UTF-8 only by rare chance.
+    **dict.fromkeys(["cp1252", "latin_1"], 0.5),  # With less, a short row with "£12" is Japanese.
+    # Cyrillic, East Asian, Greek, Hebrew, Arabic and Thai, as spreadsheets write them.
+    **dict.fromkeys(["cp1251", "koi8_r", "gb18030", "big5", "cp932", "euc_jp", "cp949"], 0),
+    **dict.fromkeys(["cp1253", "cp1255", "cp1256", "cp874"], 0),
+}
+# For a file with zero bytes. Latin-1 stands for all the above, in case the zeros are only padding.
+_WIDE_ENCODINGS = {"latin_1": 0.5, "utf_16_le": 0, "utf_16_be": 0}
+_START_BYTES, _SAMPLE_BYTES, _SEARCHED_BYTES = 1 << 16, 1 << 12, 1 << 20
 _CONTROL_CODES = re.compile("[\x02-\x08\x0e-\x19]")
-_ASCII = bytes(range(128))
+_ASCII, _FROM_ZERO_UP = bytes(range(128)), bytes(range(ord("0"), 256))
 _REPLACEMENT = "\ufffd"
 
 
@@ -45,15 +47,21 @@ class Text:
             raise ReadError(
                 f"{options.spell('encoding', options.encoding)} is not known."
             ) from None
-        start = source.start(_SAMPLE_BYTES)
-        self._encoding = options.encoding or _marked(start)
+        start = source.start(_START_BYTES)
+        marked = (name for mark, name in _MARKS.items() if start.startswith(mark))
+        self._encoding = options.encoding or next(marked, None)
+        if self._encoding is None and (zero := start.rfind(0, 0, _SAMPLE_BYTES)) >= 0:
+            # The pair of bytes that holds a zero ends a character of UTF-16.
+            found = _detect(start[: (zero | 1) + 1], _WIDE_ENCODINGS)
+            if found.startswith("utf"):
+                self._adopt(found, start)
         sample = start.decode(self._encoding or "latin-1", "replace")
         # One byte in 14 of random data is such a code. Text has none, or a few.
         if len(_CONTROL_CODES.findall(sample)) > max(4, len(sample) // 40):
             raise ReadError("it is neither text nor a Parquet, Arrow or Excel file.")
 
     def start(self) -> bytes:
-        return next(self.chunks(_SAMPLE_BYTES), b"").removeprefix(codecs.BOM_UTF8)
+        return next(self.chunks(_START_BYTES), b"").removeprefix(codecs.BOM_UTF8)
 
     def blocks(self, size: int) -> Iterator[tuple[bytes, int]]:
         """Yield blocks of lines that each end in LF, with the number of the first line."""
@@ -76,34 +84,25 @@ class Text:
         for chunk in chunks:
             if self._encoding is None and not chunk.isascii():
                 # A character may straddle two chunks, so the choice sees the next one as well.
-                chunk += next(chunks, b"")
-                self._encoding = self._choose(chunk)
+                chunk += (following := next(chunks, b""))
+                sample = _sample(chunk if following else chunk + b"\n")
+                self._adopt(_detect(sample, _ENCODINGS), sample)
             if self._encoding is not None and decoder is None:
                 decoder = codecs.getincrementaldecoder(self._encoding)()
             yield chunk if decoder is None else self._recode(decoder, chunk)
         if decoder is not None:
             yield self._recode(decoder, b"")
 
-    def _choose(self, chunk: bytes) -> str:
-        first = len(chunk) - len(chunk.lstrip(_ASCII))
-        stretch = chunk[max(0, first - 20) :][: 16 * _SAMPLE_BYTES]
-        words = re.findall(rb"[\x80-\xff][\x40-\xff]*", stretch)
-        sample = b" ".join(words[: _SAMPLE_BYTES // 16])
-        as_utf8 = sample.decode(errors="surrogateescape")
-        # Other encodings form valid UTF-8 only by chance, so this is UTF-8, perhaps with damage.
-        n_invalid = len(re.findall("[\udc80-\udcff]", as_utf8))
-        if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) > 2 * n_invalid:
-            return "utf-8"
-        # Accents stand among plain letters, whereas other scripts fill whole words with high bytes.
-        runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample)]
-        is_other_script = 2 * sum(length for length in runs if length >= 3) > sum(runs)
-        encoding = (is_other_script and _detect(sample)) or _WESTERN
-        word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", stretch[:99].decode(encoding, "replace"))
-        self._log.warn(
-            f"The text is not UTF-8 and was read as {encoding}, as in {word and word[0]!r}. "
-            f"If that is wrong, use {self._options.spell('encoding')}."
-        )
-        return encoding
+    def _adopt(self, encoding: str, sample: bytes) -> None:
+        self._encoding = encoding
+        if encoding != "utf-8":
+            text = sample[:99].decode(encoding, "replace")
+            word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)
+            self._log.warn(
+                f"The text is not UTF-8 and was read as {encoding}, as in "
+                f"{word[0] if word else text[:20]!r}. If that is wrong, use "
+                f"{self._options.spell('encoding')}."
+            )
 
     def _recode(self, decoder: codecs.IncrementalDecoder, chunk: bytes) -> bytes:
         """A stray byte costs one character, with a warning, unless the encoding was given."""
@@ -129,19 +128,32 @@ class Text:
         return decoder.decode(chunk, final=not chunk).encode()
 
 
-def _marked(start: bytes) -> str | None:
-    # Without a mark, UTF-16 shows as a zero in every other byte of its digits and separators.
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    is_wide = max(even, odd) > max(len(start) / 8, 8 * min(even, odd))
-    unmarked = ("utf-16-le" if odd > even else "utf-16-be") if is_wide else None
-    return next((name for mark, name in _MARKS.items() if start.startswith(mark)), unmarked)
+def _sample(chunk: bytes) -> bytes:
+    """The first lines that are not ASCII, from a few letters before the first accent."""
+    first = len(chunk) - len(chunk.lstrip(_ASCII))
+    lines = chunk[max(0, first - 20) : first + _SEARCHED_BYTES].splitlines(keepends=True)
+    sample = b"".join(line for line in lines if not line.isascii())
+    # No candidate has a byte below "0" inside a character, so the sample can end there.
+    return sample[:_SAMPLE_BYTES].rstrip(_FROM_ZERO_UP)
 
 
-def _detect(sample: bytes) -> str | None:
+def _detect(sample: bytes, margins: dict[str, float]) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, cp_isolation=_OTHER_SCRIPTS).best()
-    return match.encoding if match else None
+    matches = from_bytes(
+        sample,
+        cp_isolation=list(margins),
+        steps=1,
+        chunk_size=len(sample),
+        threshold=math.inf,  # Codes and symbols look like chaos in any encoding.
+        preemptive_behaviour=False,  # A cell that says "charset=big5" declares nothing.
+    )
+    chaos = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    best = matches[0]  # Latin-1 fits any bytes.
+    likely = (n for n, m in margins.items() if m and n in chaos and chaos[n] <= best.chaos + m)
+    name = next(likely, best.encoding)
+    # As in browsers, Latin-1 is read as Windows-1252, which adds the euro sign and curly quotes.
+    return "cp1252" if name == "latin_1" else codecs.lookup(name).name
 
 
 def _plain_line_ends(block: bytes, first_line: int) -> bytes:
