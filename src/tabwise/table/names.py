@@ -1,10 +1,12 @@
-"""Column names: default ones, and matching a table's columns to those that a model knows."""
+"""Column names: default ones, and finding a frame's or a file's columns by name."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from tabwise.table.options import ReadError, listed, quoted
 from tabwise.table.sources import Source
 from tabwise.table.values import quote
 
@@ -102,3 +104,60 @@ def _find(wanted: Sequence[str], given: list[str]) -> dict[str, int]:
 def _fold(name: str) -> str:
     # LightGBM's files have an underscore for each space in a name.
     return "".join(name.split()).replace("_", "").casefold()
+
+
+def tidy_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+
+
+def _without_case(name: str) -> str:
+    return tidy_name(name).casefold()
+
+
+def _without_spaces(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name).casefold().replace("_", "")
+    return "".join(name.split())
+
+
+class NameIndex:
+    """Finds a file's columns despite letter case and spaces, where only one can be meant."""
+
+    _FORMS: tuple[Callable[[str], str], ...] = (str, tidy_name, _without_case, _without_spaces)
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._by_form: list[dict[str, list[int]]] = [{} for _ in self._FORMS]
+        for form, positions in zip(self._FORMS, self._by_form, strict=True):
+            for position, name in enumerate(names):
+                positions.setdefault(form(name), []).append(position)
+
+    def find_all(self, wanted: Sequence[str], role: str) -> list[int]:
+        """The position of each name. Closer matches go first, and no column serves two names."""
+        found: dict[str, int] = {}
+        for form, positions in zip(self._FORMS, self._by_form, strict=True):
+            taken = set(found.values())
+            left = [name for name in dict.fromkeys(wanted) if name not in found]
+            claims = Counter(map(form, left))
+            for name in left:
+                matches = [p for p in positions.get(form(name), ()) if p not in taken]
+                if len(matches) > 1:
+                    rivals = listed(self._names[p] for p in matches)
+                    raise ReadError(f"{quoted(name)} ({role}) could mean any of {rivals}.")
+                if matches and claims[form(name)] == 1:
+                    found[name] = matches[0]
+        if absent := [name for name in wanted if name not in found]:
+            raise ReadError(self._absent(absent, role))
+        return [found[name] for name in wanted]
+
+    def find(self, name: str, role: str) -> int:
+        return self.find_all([name], role)[0]
+
+    def _absent(self, absent: list[str], role: str) -> str:
+        from difflib import get_close_matches
+
+        close = get_close_matches(absent[0], self._names, n=1, cutoff=0.75)
+        hint = f"The nearest is {quoted(close[0])}. " if close and len(absent) == 1 else ""
+        return (
+            f"it has no column {listed(absent)} ({role}). {hint}"
+            f"Its columns are {listed(self._names, 30)}."
+        )

@@ -15,8 +15,8 @@ import polars as pl
 import pytest
 
 from tabwise import read_table
+from tabwise.table import limits
 from tabwise.table.files import ReadError, ReadWarning
-from tabwise.table.formats.common import limits
 
 pytestmark = pytest.mark.usefixtures("any_blocks")
 
@@ -344,7 +344,7 @@ def test_a_named_pipe(tmp_path):
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_COLUMNS", 5)
+    monkeypatch.setattr(limits, "MAX_DENSE_COLUMNS", 5)
     with pytest.raises(ReadError, match="6 columns, and the limit is 5"):
         read(CLEAN)
     monkeypatch.setattr(limits, "MAX_LINE_BYTES", 1000)

@@ -11,7 +11,7 @@ import polars as pl
 
 from tabwise.cli.inputs.rows import feature_values, pass_on_remarks
 from tabwise.cluster import Partitioned
-from tabwise.table.files.columns import Request
+from tabwise.table.files.column_reader import Request
 from tabwise.table.files.dense import Batch, DenseFile, Verdict
 from tabwise.table.files.folders import JoinedTable
 from tabwise.table.streams import Stream

@@ -10,7 +10,7 @@ import polars as pl
 
 from tabwise.cli import terminal
 from tabwise.support.errors import RowError
-from tabwise.table.files.columns import ColumnReader
+from tabwise.table.files.column_reader import ColumnReader
 from tabwise.table.files.dense import DenseFile
 from tabwise.table.files.folders import JoinedTable, names_many
 from tabwise.table.files.opening import open_table

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from tabwise.cli.inputs.rows import Column, Rows, find_columns, opened, refuse_for_libsvm
 from tabwise.support.progress import progress_bar
 from tabwise.table import Roles
-from tabwise.table.files.columns import Request
+from tabwise.table.files.column_reader import Request
 from tabwise.table.files.dense import DenseFile
 from tabwise.table.files.reading import model_requests
 from tabwise.table.formats.libsvm import SparseFile

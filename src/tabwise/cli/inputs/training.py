@@ -17,7 +17,7 @@ from tabwise.cli.inputs.rows import (
     opened,
     refuse_for_libsvm,
 )
-from tabwise.table.files.columns import ColumnReader, Request
+from tabwise.table.files.column_reader import ColumnReader, Request
 from tabwise.table.files.dense import Batch, DenseFile
 from tabwise.table.files.folders import JoinedTable
 from tabwise.table.files.reading import typed_requests

@@ -13,7 +13,7 @@ from tabwise.evaluation import Evaluation
 from tabwise.evaluation.outcomes import Outcomes, predict
 from tabwise.evaluation.scorer import Scorer
 from tabwise.support.types import Model
-from tabwise.table.files.levels import LevelMatcher
+from tabwise.table.files.categories import LevelMatcher
 from tabwise.table.options import listed
 from tabwise.validation.groups import encode_groups
 

@@ -1,7 +1,7 @@
 """Tables from files as people have them.
 
 `opening` finds the format, whose reader in `tabwise.table.formats` gives raw cells. `dense` takes
-those through a `columns.ColumnReader` each, which types them by `tabwise.table.cells`.
+those through a `ColumnReader` each, which types them by `tabwise.table.cells`.
 """
 
 from tabwise.table.files.reading import read_table

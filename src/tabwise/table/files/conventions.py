@@ -7,7 +7,7 @@ import polars as pl
 from tabwise.table.cells import strings
 from tabwise.table.cells.dates import WrittenDates
 from tabwise.table.cells.numbers import WrittenNumbers
-from tabwise.table.formats.common.raw import RawTable, key
+from tabwise.table.formats.base import RawTable, key
 
 # Other columns are judged by this many cells from each batch.
 _SAMPLE_CELLS = 500

@@ -13,11 +13,15 @@ import polars as pl
 from tabwise.table.cells import numbers, strings
 from tabwise.table.cells.numbers import CODE, cast_plain
 from tabwise.table.cells.reader import NOUNS
-from tabwise.table.files.columns import JUDGED, ColumnReader, Request
+from tabwise.table.files.column_reader import JUDGED, ColumnReader, Request
 from tabwise.table.files.conventions import Conventions
-from tabwise.table.files.evidence import Evidence
-from tabwise.table.formats.common.raw import PLACE, Hints, NameIndex, RawTable, key
+from tabwise.table.formats.base import PLACE, Hints, RawTable, key
+from tabwise.table.names import NameIndex
 from tabwise.table.spelling import Spelling
+
+_CELLS = "cells"
+_MOST_SAMPLED = 8_000
+_MOST_SPELLINGS = 100  # A column with more is not one of truths.
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class DenseFile:
         """Judge columns from cells all through the table, in bounded memory."""
         hints, spellings, padding, missing_words = {}, {}, set(), set[str]()
         readers = self._readers(requests, missing_words)
-        evidence = {key(request.position): Evidence() for request in requests}
+        evidence = {key(request.position): _Evidence() for request in requests}
         for frame in () if self.is_typed else self.table.batches({}, keep_empty_rows=False):
             cells = frame.to_dict()
             for column, found in evidence.items():
@@ -119,6 +123,32 @@ class DenseFile:
         for index in sorted(range(len(readers)), key=lambda i: readers[i].kind == "category"):
             columns[index] = readers[index].read(columns[index], places)
         return Batch(columns, places, readers)
+
+
+class _Evidence:
+    """An even sample of a column's cells, and those of which one alone can change its kind."""
+
+    def __init__(self) -> None:
+        self._sample = pl.DataFrame(schema={_CELLS: pl.String, PLACE: pl.Int64})
+        self._spellings = self._code = self._sample
+        self._stride, self._n_filled = 1, 0
+
+    def add(self, cells: pl.Series, places: pl.Series) -> None:
+        filled = pl.DataFrame({_CELLS: cells.cast(pl.String), PLACE: places}).drop_nulls()
+        skip = -self._n_filled % self._stride
+        self._sample = pl.concat([self._sample, filled.gather_every(self._stride, skip)])
+        self._n_filled += filled.height
+        while self._sample.height > _MOST_SAMPLED:
+            self._sample, self._stride = self._sample.gather_every(2), 2 * self._stride
+        if self._spellings.height < _MOST_SPELLINGS:
+            seen = pl.concat([self._spellings, filled])
+            self._spellings = seen.filter(seen[_CELLS].is_first_distinct()).head(_MOST_SPELLINGS)
+        if not self._code.height:
+            self._code = filled.filter(filled[_CELLS].str.strip_chars().str.contains(CODE)).head(1)
+
+    def cells_and_places(self) -> tuple[pl.Series, pl.Series]:
+        found = pl.concat([self._sample, self._spellings, self._code]).unique(PLACE).sort(PLACE)
+        return found[_CELLS], found[PLACE]
 
 
 class _Gatherer:

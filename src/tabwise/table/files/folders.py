@@ -11,10 +11,10 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from tabwise.table.files.columns import Request
+from tabwise.table.files.column_reader import Request
 from tabwise.table.files.dense import DenseFile
 from tabwise.table.files.opening import open_table
-from tabwise.table.formats.common.raw import PLACE, Hints, RawTable, key
+from tabwise.table.formats.base import PLACE, Hints, RawTable, key
 from tabwise.table.options import Log, ReadError, ReadOptions, ReadWarning, listed
 
 # A row's place is its file's number, from 1, times this, plus its place in that file.

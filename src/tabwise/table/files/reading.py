@@ -9,7 +9,7 @@ import polars as pl
 
 from tabwise.table import Schema
 from tabwise.table.cells.reader import NOUNS
-from tabwise.table.files.columns import Request
+from tabwise.table.files.column_reader import Request
 from tabwise.table.files.dense import DenseFile
 from tabwise.table.files.opening import open_table
 from tabwise.table.formats.common.source import Readable

@@ -1,1 +1,1 @@
-"""A file for each format. All but LibSVM give a `RawTable`: names, and batches of raw cells."""
+"""A file for each format. All but LibSVM give a `base.RawTable`: names, and raw cells."""

@@ -16,11 +16,12 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
+from tabwise.table import limits
 from tabwise.table.cells.words import looks_like_number, looks_like_value
-from tabwise.table.formats.common import header, limits
+from tabwise.table.formats.base import PLACE, Hints, RawTable, key
+from tabwise.table.formats.common import header
 from tabwise.table.formats.common.decoding import Text
 from tabwise.table.formats.common.header import SAMPLE_ROWS, Record
-from tabwise.table.formats.common.raw import PLACE, Hints, RawTable, key
 from tabwise.table.formats.common.rows import WRONG_LENGTH, are_blank, data_rows
 from tabwise.table.options import Log, ReadError, ReadOptions, quoted
 
@@ -134,7 +135,7 @@ class _Dialect:
         with suppress(ReadError):
             for rows, line in islice(self.whole_rows([(head, first_line)]), 1):
                 widest = max(part.count(self.character.encode()) for part in rows.split(b"\n"))
-                n_cells = min(widest, limits.MAX_COLUMNS) + 2 + _SPARE_CELLS * (b'"' in rows)
+                n_cells = min(widest, limits.MAX_DENSE_COLUMNS) + 2 + _SPARE_CELLS * (b'"' in rows)
                 for *cells, start in self.parse(rows, line, n_cells, {}).iter_rows():
                     n_own = cells.index(_MARKER) if _MARKER in cells else len(cells)
                     cells = [cell or "" for cell in cells[:n_own]]

@@ -11,8 +11,9 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from tabwise.table.formats.common import header, limits
-from tabwise.table.formats.common.raw import PLACE, Hints, RawTable, key
+from tabwise.table import limits
+from tabwise.table.formats.base import PLACE, Hints, RawTable, key
+from tabwise.table.formats.common import header
 from tabwise.table.formats.common.rows import WRONG_LENGTH, data_rows
 from tabwise.table.formats.common.source import Source, unpacking
 from tabwise.table.options import Log, ReadError, ReadOptions, listed, quoted

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tabwise.table.formats.common import limits
+from tabwise.table import limits
+from tabwise.table.formats.base import PLACE, Hints, RawTable, key
 from tabwise.table.formats.common.decoding import Text
-from tabwise.table.formats.common.raw import PLACE, Hints, RawTable, key
 from tabwise.table.options import Log, ReadError, ReadOptions, quoted
 
 BLOCK_BYTES = 8 << 20

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tabwise.table.formats.common import limits
+from tabwise.table import limits
 from tabwise.table.formats.common.decoding import Text
 from tabwise.table.options import Log, ReadError, ReadOptions, quoted
 from tabwise.table.tables import SparseArray
@@ -75,7 +75,7 @@ class SparseFile:
 
     def index_range(self) -> tuple[int, int]:
         """The lowest and the highest index in the file."""
-        lowest, highest = limits.MAX_SPARSE_COLUMNS, 0
+        lowest, highest = limits.MAX_COLUMNS, 0
         for part in self._parts(0):
             lowest, highest = part.indices.min(initial=lowest), part.indices.max(initial=highest)
         return int(lowest), int(highest)
@@ -134,7 +134,7 @@ def _parse(block: bytes, first_line: int, first_index: int) -> _Entries:
     is_label = is_first & ~has_right & ~np.isnan(left)
     is_qid = (view[starts] == _Q) & has_right
     is_entry = has_right & (left == np.floor(left))
-    is_entry &= (left >= first_index) & (left < limits.MAX_SPARSE_COLUMNS)
+    is_entry &= (left >= first_index) & (left < limits.MAX_COLUMNS)
     is_sound = is_label | is_entry | is_qid
     # The parser above forgives "1:" and "1:2:3" in a label or an entry; the colons tell.
     colons = np.flatnonzero(view == _COLON)
@@ -192,7 +192,7 @@ def _refuse(token: bytes, line: int, is_first: bool, first_index: int) -> NoRetu
         fault = "a line can have only one label"
     elif re.fullmatch(r"-?\d+:[-+.\deE]+", text):
         fault = (
-            f"an entry is an index from {first_index} to {limits.MAX_SPARSE_COLUMNS - 1:,}, a "
+            f"an entry is an index from {first_index} to {limits.MAX_COLUMNS - 1:,}, a "
             "colon and a number"
         )
     else:

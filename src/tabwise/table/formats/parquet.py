@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from tabwise.table.formats.common import limits
-from tabwise.table.formats.common.raw import PLACE, Hints, RawTable, key
+from tabwise.table import limits
+from tabwise.table.formats.base import PLACE, Hints, RawTable, key
 from tabwise.table.formats.common.source import Source
 from tabwise.table.options import Log, ReadOptions
 

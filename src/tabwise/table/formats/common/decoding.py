@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tabwise.table.formats.common import limits
+from tabwise.table import limits
 from tabwise.table.formats.common.source import Source
 from tabwise.table.options import Log, ReadError, ReadOptions
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from tabwise.table.cells.numbers import UNITS
 from tabwise.table.cells.words import looks_like_value, looks_missing
+from tabwise.table.formats.base import PLACE, RawTable, key
 from tabwise.table.formats.common.header import is_rule
-from tabwise.table.formats.common.raw import PLACE, RawTable, key
 from tabwise.table.options import ReadError, counted, quoted
 
 # The column after PLACE: the number of cells of a row that does not fit the header, else null.

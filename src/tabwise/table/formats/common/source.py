@@ -19,7 +19,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from tabwise.table.formats.common import limits
+from tabwise.table import limits
 from tabwise.table.options import ReadError, listed
 
 _PACKERS: dict[bytes, Callable[..., Any]] = {

@@ -10,8 +10,8 @@ import polars as pl
 from tabwise.table import recent_reads
 from tabwise.table.cells import kinds, strings, words
 from tabwise.table.cells.reader import CellReader
+from tabwise.table.files.categories import LevelMatcher, warn_of_twins
 from tabwise.table.files.conventions import Conventions
-from tabwise.table.files.levels import LevelMatcher, warn_of_twins
 from tabwise.table.options import ReadError, listed, quoted
 from tabwise.table.spelling import Spelling
 from tabwise.table.values import to_seconds

@@ -14,7 +14,8 @@ from typing import Any
 import polars as pl
 
 from tabwise.table.cells import words
-from tabwise.table.formats.common.raw import RawTable, tidy_name
+from tabwise.table.formats.base import RawTable
+from tabwise.table.names import tidy_name
 from tabwise.table.options import Log, counted, quoted
 
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
