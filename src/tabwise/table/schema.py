@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tabwise.support.types import Columns, TableLike
-from tabwise.table import recent_reads
+from tabwise.table import recent_reads, schema_json
 from tabwise.table.columns import (
     KINDS,
     ColumnSpec,
@@ -20,9 +20,7 @@ from tabwise.table.columns import (
     encode_scalar,
     exceeds_float64,
 )
-from tabwise.table.inference import MAX_ORIGIN, gaps, learn_column
-from tabwise.table.levels import number_levels
-from tabwise.table.limits import MAX_COLUMNS, MAX_LEVELS
+from tabwise.table.inference import gaps, learn_column
 from tabwise.table.names import DefaultNames, are_numbered, list_names, match_columns, position_of
 from tabwise.table.raw import Raw, UnusableType
 from tabwise.table.sources import Source, open_source
@@ -30,7 +28,6 @@ from tabwise.table.spelling import Json, Roles, Spelling
 from tabwise.table.tables import SparseTable, Table
 from tabwise.table.text.bags import Documents, encode_documents
 from tabwise.table.text.recognition import holds_lists, learn_vocabulary, looks_like_text
-from tabwise.table.text.vocabulary import Vocabulary
 from tabwise.table.values import quote, warn
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -315,44 +312,15 @@ class Schema:
         return self._columns_to_json() | {"spellings": spellings, "roles": self.roles.to_json()}
 
     def _columns_to_json(self) -> dict[str, Any]:
-        return {
-            "n_columns": self.n_columns,
-            "names": list(self.names) if self.has_names else None,
-            "columns": [
-                {
-                    "position": j,
-                    "kind": spec.kind,
-                    "levels": list(spec.levels),
-                    "origin": spec.origin,
-                    "empty": spec.empty,
-                }
-                | ({"vocabulary": spec.vocabulary.to_json()} if spec.vocabulary else {})
-                for j, spec in self._specs.items()
-            ],
-        }
+        names = list(self.names) if self.has_names else None
+        columns = [schema_json.write_column(j, spec) for j, spec in self._specs.items()]
+        return {"n_columns": self.n_columns, "names": names, "columns": columns}
 
     @classmethod
     def from_json(cls, data: Json) -> "Schema":
         """The inverse of `to_json`. Raises ValueError for anything that it could not have made."""
-        # Format version 1 has neither of these two.
-        data = {"spellings": {}, "roles": {}} | data if isinstance(data, dict) else None
-        _require(
-            _has_keys(data, "n_columns", "names", "columns", "spellings", "roles"), "its fields"
-        )
-        _require(isinstance(data["spellings"], dict), "how the columns were written")
-        n_columns, names = data["n_columns"], data["names"]
-        _require(type(n_columns) is int and 0 < n_columns <= MAX_COLUMNS, "the number of columns")
-        if names is not None:
-            _require(_is_list_of(names, str) and len(names) == n_columns, "the column names")
-            _require(len(set(names)) == n_columns, "the column names")
-        _require(_is_list_of(data["columns"], dict), "the columns")
-        bare, specs = cls(n_columns, names, {}), dict[int, ColumnSpec]()
-        for entry in data["columns"]:
-            j = entry.get("position")
-            _require(type(j) is int and 0 <= j < n_columns and j not in specs, "a position")
-            specs[j] = _spec_from_json(bare.names[j], entry)
-        spellings = {name: Spelling.from_json(entry) for name, entry in data["spellings"].items()}
-        return cls(n_columns, names, specs).remember(spellings, Roles.from_json(data["roles"]))
+        n_columns, names, specs, spellings, roles = schema_json.read(data)
+        return cls(n_columns, names, specs).remember(spellings, roles)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self._columns_to_json() == other._columns_to_json()
@@ -443,35 +411,3 @@ def naming_column(name: str) -> Iterator[None]:
             f"{place} has the type {error.type_name}. Each value of the X argument must be a "
             "string, a number, a boolean, a date or a duration, or in a text column a list of tags."
         ) from None
-
-
-def _spec_from_json(name: str, entry: dict[str, Any]) -> ColumnSpec:
-    what = f"column {quote(name)}"
-    vocabulary, keys = None, ["position", "kind", "levels", "origin", "empty"]
-    if entry.get("kind") == "text":
-        vocabulary = Vocabulary.from_json(entry.get("vocabulary"))
-        _require(vocabulary is not None, f"the vocabulary of {what}")
-        keys.append("vocabulary")
-    _require(_has_keys(entry, *keys), what)
-    kind, levels, origin, empty = entry["kind"], entry["levels"], entry["origin"], entry["empty"]
-    _require(kind in KINDS and type(empty) is bool, what)
-    _require(type(origin) is int and abs(origin) <= MAX_ORIGIN, what)
-    _require(kind == "number" or not (origin or empty), what)
-    _require(_is_list_of(levels, bool, int, float, str) and len(levels) <= MAX_LEVELS, what)
-    _require(bool(levels) == (kind == "category"), what)
-    _require(all(level == level for level in levels), what)
-    _require(list(number_levels(levels)[0]) == levels, f"the order of the levels of {what}")
-    return ColumnSpec(name, kind, tuple(levels), origin, empty, vocabulary)
-
-
-def _has_keys(data: Any, *keys: str) -> bool:
-    return isinstance(data, dict) and data.keys() == set(keys)
-
-
-def _is_list_of(data: Any, *types: type) -> bool:
-    return isinstance(data, list) and set(map(type, data)) <= set(types)
-
-
-def _require(condition: bool, what: str) -> None:
-    if not condition:
-        raise ValueError(f"The schema is invalid in {what}.")
