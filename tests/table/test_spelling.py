@@ -14,6 +14,9 @@ import tabwise as tw
 from tabwise.persistence.archive import read_archive, write_archive
 from tabwise.table import Roles, Schema, Spelling, recent_reads
 from tabwise.table.files import ReadWarning
+from tabwise.table.frame_text import FrameText
+from tabwise.table.raw import from_objects
+from tabwise.table.values import parse_lone_date
 
 FORMS = {
     "number": [
@@ -168,3 +171,34 @@ def test_only_the_latest_columns_are_kept(monkeypatch):
     for name in "abc":
         recent_reads.remember(name, Spelling(unit="%"), np.ones(1))
     assert [name for name in "abc" if recent_reads.recall(name, np.ones(1))] == ["b", "c"]
+
+
+DATE_FORMS = [
+    *("%b-%Y", "%B %Y", "%b-%y", "%Y-%m", "%Y/%m/%d", "%d %B %Y", "%d-%b-%y", "%b %d, %Y"),
+    *("%d.%m.%Y", "%d/%m/%Y", "%d-%m-%y", "%m/%d/%Y", "%m/%d/%y"),
+]
+
+
+@pytest.mark.parametrize("order", [None, "dmy", "mdy", "ymd"])
+def test_a_lone_date_is_read_as_the_reader_of_cells_reads_it(order):
+    rng, n_read = random.Random(str(order)), 0
+    for form in DATE_FORMS * 3:
+        text = f"{dt.date(1950, 1, 1) + dt.timedelta(rng.randrange(40_000)):{form}}"
+        text = rng.choice([text, text.upper(), text.replace("0", "", 1), text.replace("1", "3")])
+        if (moment := parse_lone_date(text, order)) is not None:
+            known, n_read = Spelling(is_text=True, date_order=order), n_read + 1
+            assert FrameText("a", "datetime", from_objects([text]), [text], known).read() == [
+                moment
+            ]
+    assert n_read > len(DATE_FORMS)
+
+
+@pytest.mark.parametrize("form", DATE_FORMS)
+def test_one_row_with_a_written_date_needs_no_reader_of_cells(monkeypatch, form):
+    days = [f"{dt.date(2015, 1, 5) + dt.timedelta(47 * n):{form}}" for n in range(30)]
+    schema, table = Schema.learn(pl.DataFrame({"day": days}))
+    assert schema.column(0).kind == "datetime"
+    monkeypatch.delattr(FrameText, "read")
+    for day, seconds in zip(days, table.columns[0], strict=True):
+        for row in ({"day": day}, pl.DataFrame({"day": [day]})):
+            assert schema.encode(row).columns[0].tolist() == [seconds]

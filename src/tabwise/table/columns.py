@@ -31,6 +31,7 @@ from tabwise.table.values import (
     names_zone,
     parse_datetime,
     parse_duration,
+    parse_lone_date,
     parse_number,
     parse_truth,
     plain,
@@ -139,7 +140,7 @@ def encode_scalar(spec: ColumnSpec, value: Any, known: Spelling | None = None) -
     if spec.empty:
         return np.nan
     if spec.kind != "category":
-        number = _encode_value(spec, plain(value))
+        number = _encode_value(spec, _lone_value(spec, plain(value), known))
         if known is None or number is None or number != number:
             return number
         is_unusual = (
@@ -154,6 +155,13 @@ def encode_scalar(spec: ColumnSpec, value: Any, known: Spelling | None = None) -
     may_be_code = isinstance(spec.levels[0], str) and not isinstance(value, str)
     is_doubtful = code == AMBIGUOUS or (code == UNSEEN and may_be_code)
     return None if is_doubtful else code
+
+
+def _lone_value(spec: ColumnSpec, value: Value, known: Spelling | None) -> Value:
+    """Polars takes milliseconds to read one written date, so the usual forms are read here."""
+    if spec.kind == "datetime" and isinstance(value, str):
+        return parse_lone_date(value, known.date_order if known else None) or value
+    return value
 
 
 def plain_values(column: Coded) -> list[Value]:
@@ -296,6 +304,8 @@ def _looks_encoded(spec: ColumnSpec, values: list[Value]) -> bool:
 
 def _encode_objects(spec: ColumnSpec, column: Coded, known: Spelling, has_text: bool) -> np.ndarray:
     values = plain_values(column)
+    if len(values) == 1:
+        values = [_lone_value(spec, values[0], known)]
     if not has_text:
         return encode_values(spec, column, values)
     if known.is_plain:

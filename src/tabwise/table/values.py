@@ -15,13 +15,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabwise.table.cells.words import TRUTHS, ZONED
+from tabwise.table.cells.words import FIRST_SHORT_YEAR, MONTHS, TRUTHS, ZONED
 
 # Stricter than float(), which takes "1_000" and the digits of every script.
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.A | re.I)
 _INTEGER = re.compile(r"[+-]?\d{1,300}", re.A)
 _PADDED = re.compile(r"\s*0\d", re.A)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d)", re.A)
+_DAY, _YEAR = r"(?P<day>\d\d?)", r"(?P<year>(?:19|20)\d\d)"
+_MONTH, _MONTH_NAME = r"(?P<month>\d\d?)", r"(?P<month>[a-z]{3,10})"
+_ANY_YEAR = r"(?P<year>(?:19|20)?\d\d)"
+# Each with the order of dates that the training data must have had, if it needs one.
+_WRITTEN_DATES = [
+    (re.compile(pattern, re.A), order)
+    for pattern, order in [
+        (rf"{_MONTH_NAME}[-/ ]{_YEAR}", None),
+        (rf"{_MONTH_NAME}-(?P<year>\d\d)", None),
+        (rf"{_YEAR}[-/](?P<month>\d\d)", None),
+        (rf"{_YEAR}/{_MONTH}/{_DAY}", None),
+        (rf"{_DAY}[-/ ]{_MONTH_NAME}[-/ ]{_ANY_YEAR}", None),
+        (rf"{_MONTH_NAME} {_DAY},? {_YEAR}", None),
+        (rf"{_DAY}\.{_MONTH}\.{_YEAR}", "dmy"),
+        (rf"{_DAY}[-/]{_MONTH}[-/]{_ANY_YEAR}", "dmy"),
+        (rf"{_MONTH}[-/]{_DAY}[-/]{_ANY_YEAR}", "mdy"),
+    ]
+]
 _CLOCK = re.compile(r"(\d{1,9}):([0-5]\d)(?::([0-5]\d)(\.\d+)?)?", re.A)
 _ZONED = re.compile(ZONED)
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -184,6 +202,22 @@ def parse_datetime(text: str) -> Time | None:
         return _plain_time(dt.datetime.fromisoformat(text))
     except ValueError:
         return None
+
+
+def parse_lone_date(text: str, date_order: str | None) -> Time | None:
+    """Read a date such as Feb-2018 or 25/12/2024 that has no other cells to be judged with."""
+    text = text.strip().lower()
+    for pattern, order in _WRITTEN_DATES:
+        if order in (None, date_order) and (match := pattern.fullmatch(text)):
+            year, month = int(match["year"]), match["month"]
+            if year < 100:
+                year += 1900 if year >= FIRST_SHORT_YEAR else 2000
+            day = int(match.groupdict().get("day", 1))
+            try:
+                return _plain_time(dt.date(year, MONTHS.get(month) or int(month), day))
+            except ValueError:
+                return None
+    return None
 
 
 def parse_duration(text: str) -> Time | None:

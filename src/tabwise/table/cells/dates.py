@@ -8,7 +8,7 @@ import polars as pl
 from tabwise.table.cells import durations
 from tabwise.table.cells.durations import DAY, from_seconds, number
 from tabwise.table.cells.strings import on_all_cores
-from tabwise.table.cells.words import MONTHS, WEEKDAY, ZONES
+from tabwise.table.cells.words import FIRST_SHORT_YEAR, MONTHS, WEEKDAY, ZONES
 
 _PART = r"[0-9]{1,4}|\p{Ll}{3,10}"
 _WRITTEN = (
@@ -32,8 +32,6 @@ _REWRITES = {
 }
 _MONTH_AND_SHORT_YEAR = r"^(?<month>\p{Ll}{3,10})(?:-| ?')(?<year>[0-9]{2})$"
 _ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
-# As in POSIX: 69 is 1969, and 68 is 2068.
-_FIRST_SHORT_YEAR = 69
 # Spreadsheets count days from 1899-12-30. This range is 1927 to 2119.
 _SERIAL_DAYS = (10_000, 80_000)
 _SERIAL_OF_1970 = 25_569
@@ -119,7 +117,7 @@ def _rewritten(cells: pl.Series) -> pl.Series:
 def _day(year: str, month: str, day: str) -> pl.Expr:
     digits = pl.col(year).str.len_bytes()
     short = pl.col(year).cast(pl.Int32, strict=False)
-    century = pl.when(short >= _FIRST_SHORT_YEAR).then(1900).otherwise(2000)
+    century = pl.when(short >= FIRST_SHORT_YEAR).then(1900).otherwise(2000)
     # 1.2.10 is a version, and 10 11 12 a list: with these marks a short year needs 01.02.10.
     is_padded = (pl.col(month) + pl.col(day)).str.len_bytes() >= 4
     is_date_like = pl.col("between").is_in(["/", "-"]) | (is_padded & (pl.col("between") == "."))

@@ -30,6 +30,8 @@ _MONTH_NAMES = (
     "december dec dezember dez décembre diciembre dic",
 )
 MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+# As in POSIX: 69 is 1969, and 68 is 2068.
+FIRST_SHORT_YEAR = 69
 WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 CURRENCY_CODE = (
     r"[A-Z]{0,2}\$|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|Rs\.?|zł|円|元"
