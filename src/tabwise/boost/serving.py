@@ -17,8 +17,8 @@ from tabwise.forest.forest import Forest
 from tabwise.forest.formats.lightgbm_writer import refusal, write_lightgbm
 from tabwise.forest.formats.readers.inputs import encode_for_import
 from tabwise.forest.links import LINKS, apply_link
-from tabwise.forest.model import TreeModel
-from tabwise.forest.predict import predict_leaves, predict_raw, staged_raw
+from tabwise.forest.model import TreeModel, sum_scores
+from tabwise.forest.predict import predict_leaves, staged_raw
 from tabwise.forest.slots import used_features
 from tabwise.jit import count_threads
 from tabwise.persistence.archive import atomic_write
@@ -304,10 +304,7 @@ class ForestModel(TabularEstimator):
     def _raw(self, X: TableLike, offset: VectorLike | None = None) -> np.ndarray:
         table = self._forest_table(X)
         shift = self._check_offset(offset, X, table.n_rows)
-        n_threads = self._count_threads(table)
-        raw = predict_raw(self.forest_, table, n_threads)
-        if self._additive.terms:
-            self._additive.add_to(raw, table, n_threads)
+        raw = sum_scores(self.forest_, self._additive, table, self._count_threads(table))
         return raw if shift is None else raw + shift
 
     def _response(self, X: TableLike, offset: VectorLike | None = None) -> np.ndarray:

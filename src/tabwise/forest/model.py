@@ -25,9 +25,20 @@ class TreeModel:
         """By (row, output). The table may have its derived columns already."""
         is_extended = table.n_columns == self.forest.n_features
         extended = table if is_extended else self.derived.extend(table)
-        scores = predict_raw(self.forest, extended, n_threads)
-        self.additive.add_to(scores, table, n_threads)
-        return scores
+        return sum_scores(self.forest, self.additive, extended, n_threads)
+
+
+def sum_scores(
+    forest: Forest, additive: Additive, table: Table | SparseTable, n_threads: int
+) -> np.ndarray:
+    """The trees plus the additive part, on a table that has its derived columns.
+
+    It is no method, because making a `TreeModel` would add a tenth to the time for one row.
+    """
+    scores = predict_raw(forest, table, n_threads)
+    if additive.terms:
+        additive.add_to(scores, table, n_threads)
+    return scores
 
 
 def average_models(models: Sequence[TreeModel], weights: Sequence[float]) -> TreeModel:
