@@ -1,7 +1,7 @@
 """One column of pandas, Polars or Arrow as a raw column, with no copy where its memory allows.
 
 Each library is read through its own interface, and only if the caller has imported it already.
-That keeps what a common layer would lose: categoricals of integers, unused levels, sparse dtypes.
+That keeps what narwhals would lose: the codes of categories, periods and sparse dtypes.
 """
 
 import sys
