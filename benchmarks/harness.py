@@ -51,6 +51,12 @@ def entrant(library: str, task: str, **settings: Any) -> Any:
         if library == "lightgbm_quantized":
             settings["use_quantized_grad"] = True
         return getattr(lightgbm, f"LGBM{kind}")(verbose=-1, **settings)
+    if library == "bonsai":
+        import bonsai
+
+        equal = {"n_iters": settings["n_estimators"], "max_leaves": settings["num_leaves"]}
+        equal |= {"learning_rate": 0.1, "max_depth": 64, "n_threads": settings["n_jobs"]}
+        return getattr(bonsai, f"Bonsai{kind}")(**equal)
     import xgboost
 
     # XGBoost cannot bound a leaf's rows, only its Hessian.

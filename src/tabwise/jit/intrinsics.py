@@ -69,21 +69,17 @@ def _load(context: Any, builder: Any, kinds: Any, address: Any, dtype: Any) -> A
     return load_number(context, builder, kind, pointer)
 
 
-@_operation(ops.tally)
-def _tally(
-    context: Any, builder: Any, kinds: Any, cells: Any, codes: Any, n_codes: Any, amount: Any
-) -> None:
-    blocks = [builder.append_basic_block() for _ in range(ops.TALLY_WIDTH + 1)]
-    jump = builder.switch(n_codes, blocks[0])
-    for j in range(ops.TALLY_WIDTH):
-        jump.add_case(I64(j + 1), blocks[j + 1])
-        builder.position_at_end(blocks[j + 1])
-        code = builder.load(element_address(context, builder, kinds[1], codes, [I64(j)]))
-        index = builder.add(builder.zext(code, I64), I64(256 * j))
-        cell = element_address(context, builder, kinds[0], cells, [index])
-        builder.store(builder.add(builder.load(cell), amount), cell)
-        builder.branch(blocks[j])
-    builder.position_at_end(blocks[0])
+@_operation(ops.load_word, types.int64)
+def _load_word(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
+    address = element_address(context, builder, kinds[0], array, [index])
+    return builder.load(builder.bitcast(address, I64.as_pointer()), align=1)
+
+
+@_operation(ops.multiply_add, types.float64)
+def _multiply_add(context: Any, builder: Any, kinds: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.f64")
+    return builder.call(function, values)
 
 
 @_operation(ops.choose, types.int64)

@@ -10,8 +10,6 @@ import numpy as np
 from tabwise.jit.struct import Struct
 from tabwise.jit.worker import Worker
 
-TALLY_WIDTH = 16
-
 
 def _kernels_only() -> NoReturn:
     raise NotImplementedError("this operation exists only inside a kernel")
@@ -32,11 +30,13 @@ def load(address: int, dtype: type) -> Any:
     _kernels_only()
 
 
-def tally(cells: np.ndarray, codes: np.ndarray, n_codes: int, amount: int) -> None:
-    """``cells[256 * j + codes[j]] += amount`` for each j below ``n_codes``, at most `TALLY_WIDTH`.
+def load_word(array: np.ndarray, index: int) -> int:
+    """Eight bytes from ``array[index]`` on, the first lowest. Only that first is bounds-checked."""
+    _kernels_only()
 
-    It jumps into an unrolled sequence, so each j costs one load and one addition and no test.
-    """
+
+def multiply_add(first: float, second: float, addend: float) -> float:
+    """``first * second + addend``, in one step if the CPU can. Its last bit so varies by CPU."""
     _kernels_only()
 
 

@@ -5,7 +5,7 @@ from scipy import sparse
 from tabwise.boost.binning import sparse_entries
 from tabwise.boost.binning.bins import learn_bins
 from tabwise.boost.binning.cuts import CutRule
-from tabwise.boost.binning.sorting import sort_rows
+from tabwise.boost.binning.sorting import radix_sort_rows
 from tabwise.boost.binning.store import Bundling, build_store
 from tabwise.boost.tree.layout import build_layout
 from tabwise.jit import Team
@@ -59,7 +59,7 @@ def stored_codes(store, index):
 def test_radix_sort(name):
     values = np.stack([COLUMNS[name], -COLUMNS[name]]).astype(float)
     expected = np.sort(values)
-    sort_rows(values)
+    radix_sort_rows(values)
     np.testing.assert_array_equal(values, expected)
 
 

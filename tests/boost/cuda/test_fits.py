@@ -112,14 +112,13 @@ def test_the_automatic_preset(check, n_rows, size):
 @pytest.mark.parametrize("pool_bytes", [0, 2**29], ids=["two histograms", "enough histograms"])
 def test_trials_that_are_dropped_leave_no_trace(check, n_rows, size, pool_bytes, monkeypatch):
     monkeypatch.setattr("tabwise.boost.tree.grower.POOL_BYTES", pool_bytes)
-    monkeypatch.setattr(grower, "_REACH", 1)
-    n_dropped, keep = [], grower.DeviceGrower._keep
+    n_dropped, grow = [], grower.DeviceGrower.grow
 
-    def counting(self, trials, leaves):
-        n_dropped.append(self.state.tree.n_splits - len(trials))
-        keep(self, trials, leaves)
+    def counting(self):
+        grow(self)
+        n_dropped.append(self.state.partition.tree.n_splits - self.state.tree.n_splits)
 
-    monkeypatch.setattr(grower.DeviceGrower, "_keep", counting)
+    monkeypatch.setattr(grower.DeviceGrower, "grow", counting)
     size |= {"n_estimators": 1, "num_leaves": 2 * size["num_leaves"], "min_child_samples": 1}
     X, y = numbers(n_rows, 4)
     check(regressor(**size), X, np.exp(y / 2))

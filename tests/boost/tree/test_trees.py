@@ -199,9 +199,14 @@ def test_histograms_and_partitions_hold_the_exact_sums(X, largest, n_threads):
         is_far = np.isin(codes[split["feature"]], far) & (codes[split["feature"]] > 0)
         leaf_of_row[(leaf_of_row == split["leaf"]) & is_far] = s + 1
     np.testing.assert_array_equal(state.partition.leaf_of_row, leaf_of_row)
-    assert state.n_leaves == 12
+    np.testing.assert_array_equal(state.counts, np.bincount(leaf_of_row))
+    assert state.tree.n_splits == 11
+    state.partition.leaf_numbers = np.arange(state.n_leaves)  # Now by the leaves of the trials.
+    with Team(n_threads) as team:
+        team.run(note_leaves, state.partition)
+    leaf_of_row = state.partition.leaf_of_row
     assert (state.leaves["histogram"] >= 0).any()
-    for leaf, place in enumerate(state.leaves["histogram"]):
+    for leaf, place in enumerate(state.leaves["histogram"][: state.n_leaves]):
         rows = leaf_of_row == leaf
         np.testing.assert_array_equal(state.totals[leaf], planes[:, rows].sum(axis=1))
         for feature, own in zip(store.features, codes, strict=True) if place >= 0 else ():

@@ -1,11 +1,12 @@
 """Sort the samples that bin edges come from.
 
-NumPy's AVX-512 sort relies on an instruction that AMD's Zen 4 runs slowly: there it took a tenth
-of a wide table's fit. A radix sort is quick everywhere, and skips the low digits that are zero in
-all values, as most are when they came from float32 or small integers.
+NumPy's vectorised sort is the quickest, except on AMD's Zen 4, which runs one of its instructions
+slowly: there it took a tenth of a wide table's fit. That CPU gets a radix sort, which skips the low
+digits that are zero in all values, as most are when they came from float32 or small integers.
 """
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 
 from tabwise.jit import Struct, Worker, kernel
 from tabwise.jit.struct import Ints, Longs, Longs2
@@ -26,9 +27,13 @@ class _Sorting(Struct):
 
 def sort_rows(values: np.ndarray) -> None:
     """Sort each row of a float64 matrix in place, with NaN last."""
-    if values.shape[1] < _FEWEST_VALUES:
+    if values.shape[1] >= _FEWEST_VALUES and get_host_cpu_name() == "znver4":
+        radix_sort_rows(values)
+    else:
         values.sort(axis=1)
-        return
+
+
+def radix_sort_rows(values: np.ndarray) -> None:
     spare, buckets = np.empty(values.shape[1], np.int64), np.empty(_N_BUCKETS, np.int32)
     _sort(_Sorting(bits=values.view(np.int64), spare=spare, buckets=buckets))
 

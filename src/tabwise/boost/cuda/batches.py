@@ -84,23 +84,17 @@ class Batches:
         self._divide(_NONE, start, np.array([n_moved]), n_kept)
         self._search(root, _NONE, _NONE, root)
 
-    def search_children(
-        self,
-        near: np.ndarray,
-        far: np.ndarray,
-        small: np.ndarray,
-        large: np.ndarray,
-        is_derived: np.ndarray,
-    ) -> None:
-        """Each split's two children by side and by size, and whether the larger has the place of
-        its parent's histogram."""
+    def search_pairs(self, pairs: np.ndarray) -> None:
+        """Divide the rows of the trials that made these `Pair`s, and search them."""
+        leaves, built, large = self._growth.leaves, pairs["small"], pairs["large"]
+        trials = np.unique(leaves["parent"][built])
+        near, far = self._growth.partition.tree.splits["leaf"][trials], trials + 1
         start, n_near = self._start[near], self._count_rows(near)
-        self._divide(far - 1, start, n_near + self._count_rows(far), n_near)
+        self._divide(trials, start, n_near + self._count_rows(far), n_near)
         self._start[near], self._start[far] = self._state.cursors.T
         children = np.concatenate([near, far])
-        searched = children[self._growth.leaves["is_open"][children] > 0]
-        built = np.concatenate([small, large[~is_derived]])
-        self._search(built, large[is_derived], small[is_derived], searched)
+        searched = children[leaves["is_open"][children] > 0]
+        self._search(built, large[large >= 0], built[large >= 0], searched)
 
     def _count_rows(self, leaves: np.ndarray) -> np.ndarray:
         return self._growth.totals[leaves, COUNT].astype(np.int64)
@@ -108,7 +102,7 @@ class Batches:
     def _divide(
         self, splits: np.ndarray, start: np.ndarray, n_rows: np.ndarray, n_near: np.ndarray
     ) -> None:
-        batch, tree = self._state, self._growth.tree
+        batch, tree = self._state, self._growth.partition.tree
         batch.splits, batch.levels = tree.splits[splits], tree.levels[splits]
         batch.divided = cut(np.arange(len(start)), start, n_rows, self._team.geometry.chunk_rows)
         target = (start + self._n_rows) % (2 * self._n_rows)

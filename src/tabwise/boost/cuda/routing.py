@@ -85,7 +85,10 @@ def route(partition: Partition, layout: SlotLayout, team: DeviceTeam) -> None:
     tree, rows = partition.tree, partition.leaf_of_row
     splits, levels = tree.splits[: tree.n_splits], tree.levels[: tree.n_splits]
     numbers = np.arange(len(splits))
-    children = -1 - np.stack([splits["leaf"], numbers + 1], axis=1)
+    leaves = np.stack([splits["leaf"], numbers + 1], axis=1)
+    if hasattr(partition, "leaf_numbers"):
+        leaves = partition.leaf_numbers[leaves]
+    children = -1 - leaves
     parents = splits["parent"][1:]
     is_far = splits["leaf"][1:] == parents + 1
     children[parents, is_far.astype(np.intp)] = numbers[1:]

@@ -4,7 +4,7 @@ Most are the CPU's own (see `tabwise.boost.cuda.porting`). The others differ in 
 CPU has a total for each thread, while here many threads add atomically to each of a few copies.
 """
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from numba import cuda
@@ -18,7 +18,7 @@ from tabwise.boost.tree.magnitudes import MAGNITUDE_MASK, Measuring
 from tabwise.boost.tree.packing import DIGIT_BITS, low_digit
 from tabwise.boost.tree.quantization import rounded
 from tabwise.boost.tree.state import COUNT, GRADIENT, HESSIAN
-from tabwise.jit import Kernel, Struct, Worker, helper, ops
+from tabwise.jit import Kernel, Struct, Worker, ops
 from tabwise.jit.struct import Bytes, Floats, Floats2, Ints, Layout, Longs, Longs2
 
 Digits = Annotated[np.ndarray, Layout(np.int16, 3)]  # By (pass, row, which of its two planes).
@@ -60,12 +60,6 @@ class Rounding(Struct):
     rows: Ints
 
 
-@helper
-def _as_integer(value: float) -> Any:
-    """On a GPU, `math.floor` gives a float. In the simulator, an `int` would not wrap around."""
-    return np.int64(value)
-
-
 def round_rows(state: Rounding, worker: Worker) -> None:
     """Write each row's digits, list all rows, and total the root."""
     copy = as_numba_array(state.totals[worker.index % len(state.totals)])
@@ -81,8 +75,9 @@ def round_rows(state: Rounding, worker: Worker) -> None:
         per_middle = state.per_gradient if pair else state.per_hessian
         tops, key, middle_sum, top_sum = state.gradients[2 * pair], state.key ^ pair << 32, 0, 0
         for row in range(worker.index, n_rows, worker.count):
-            units = rounded(middles[row] * per_middle, tops[row] * state.per_gradient, key, row)
-            middle, top = _as_integer(units[0]), _as_integer(units[1])
+            middle, top = rounded(
+                middles[row] * per_middle, tops[row] * state.per_gradient, key, row
+            )
             middle_sum += middle
             top_sum += top
             for index in range(pair, len(state.digits), n_pairs):

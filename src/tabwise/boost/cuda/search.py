@@ -8,10 +8,10 @@ from numba import cuda
 
 from tabwise.boost.cuda.porting import as_numba_array
 from tabwise.boost.cuda.state import Batch
+from tabwise.boost.tree.candidates import record_found
 from tabwise.boost.tree.categorical_splits import search_feature
 from tabwise.boost.tree.constraints import scan_constrained
 from tabwise.boost.tree.layout import TOP_PRIORITY
-from tabwise.boost.tree.next_split import record_found
 from tabwise.boost.tree.numeric_splits import scan_vector
 from tabwise.boost.tree.state import COUNT, PRIORITY_MASK
 from tabwise.jit import Worker
@@ -47,7 +47,7 @@ def search_levels(batch: Batch, worker: Worker) -> None:
         leaf = batch.searched[i]
         if growth.features_on[index] and (len(allowed) == 0 or allowed[leaf, index]):
             growth.best[own, 0] = 0
-            search_feature(growth, own, 0, leaf, index)
+            search_feature(growth, own, own, 0, leaf, index)
             cuda.atomic.max(as_numba_array(batch.keys), i, growth.best[own, 0])
 
 
@@ -63,5 +63,5 @@ def record_candidates(batch: Batch, worker: Worker) -> None:
             index = layout.feature_of_slot[layout.slot_of_rank[rank >> 1]]
             if layout.store.features[index].is_categorical:  # A key does not name its levels.
                 growth.best[own, 0] = 0
-                search_feature(growth, own, 0, leaf, index)
+                search_feature(growth, own, own, 0, leaf, index)
         record_found(growth, leaf, 0, own)

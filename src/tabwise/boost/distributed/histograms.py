@@ -1,103 +1,78 @@
-"""Build several leaves' histograms, in a form that can be sent to another process and added.
+"""Build a batch's histograms, in a form that can be sent to another process and added.
 
-A batch lists sums by feature and code, and not by slot, so each process may bundle and store its
-own rows as suits them. The sums are whole numbers, and go as int32 where they are sure to fit.
+They list sums by feature and code, and not by slot, so each process may bundle and store its own
+rows as suits them. The sums are whole numbers, and go as int32 where they are sure to fit.
 """
 
 from typing import Annotated
 
 import numpy as np
 
-from tabwise.boost.tree.state import COUNT, Growth
+from tabwise.boost.tree.state import Growth
+from tabwise.boost.tree.tasks import run_batch
 from tabwise.jit import Struct, Worker, fan_out, helper, kernel, share
 from tabwise.jit.struct import Ints, Layout, Longs3
 
-SCRATCH = 0  # The place in the pool where each histogram is built.
 
-
-class Item(Struct):
-    """One histogram of a batch."""
-
-    leaf: int
-    is_wide: int
-    index: int  # In `narrow` or in `wide`.
-    place: int  # In the leader's pool.
-
-
-class HistogramBatch(Struct):
+class Packing(Struct):
     growth: Growth
-    items: Annotated[np.ndarray, Layout(Item)]
     slots: Ints  # Those of the features in use, in the order of their ranks.
-    narrow: Annotated[np.ndarray, Layout(np.int32, 3)]  # By (index, plane, position in `slots`).
+    # By (pair, plane, position in `slots`). One of the two is empty.
+    narrow: Annotated[np.ndarray, Layout(np.int32, 3)]
     wide: Longs3
-    current: int  # The item in hand.
-    pack_step: int  # The address of `pack_item`.
+    copy_step: int  # The address of `copy_sums`.
+    unpacks: int
 
 
 @kernel
-def pack_batch(batch: HistogramBatch, worker: Worker) -> None:
-    """Apply the partition's new splits, and sum this process's rows of each item's leaf."""
-    growth = batch.growth
+def build_and_pack(state: Packing, worker: Worker) -> None:
+    """Apply the new trials, and sum this process's rows of each pair's small leaf."""
+    growth = state.growth
     fan_out(growth.partition_step, growth.partition, worker)
-    for i in range(len(batch.items)):
-        batch.current = i
-        _aim(growth, batch.items[i].leaf, worker.count)
-        if growth.columns_step:
-            fan_out(growth.columns_step, growth, worker)
-        if growth.listed_step:
-            fan_out(growth.listed_step, growth, worker)
-        fan_out(batch.pack_step, batch, worker)
+    for k in range(growth.n_pairs):
+        pair = growth.pairs[k]
+        pair.n_rows = 0
+        for shard in range(worker.count):
+            span = growth.partition.spans[shard, pair.small]
+            pair.n_rows += span.stop - span.start
+    run_batch(growth, worker, 1, 0)
+    state.unpacks = 0
+    fan_out(state.copy_step, state, worker)
 
 
 @kernel
-def pack_item(batch: HistogramBatch, worker: Worker) -> None:
-    """Copy the histogram that was just built into the current item's place."""
-    item = batch.items[batch.current]
-    if item.is_wide:
-        _pack(batch, batch.wide[item.index], worker)
+def unpack_and_search(state: Packing, worker: Worker) -> None:
+    """On the leader, once the packed sums are those of all processes."""
+    growth, state.unpacks = state.growth, 1
+    fan_out(state.copy_step, state, worker)
+    for k in range(growth.n_pairs):
+        growth.pairs[k].first_part = growth.pairs[k].last_part = 0
+    run_batch(growth, worker, 0, 1)
+
+
+@kernel
+def copy_sums(state: Packing, worker: Worker) -> None:
+    if len(state.wide):
+        _copy(state, state.wide, worker)
     else:
-        _pack(batch, batch.narrow[item.index], worker)
+        _copy(state, state.narrow, worker)
 
 
 @helper
-def _aim(growth: Growth, leaf: int, n_threads: int) -> None:
-    n_rows = 0
-    for thread in range(n_threads):
-        span = growth.partition.spans[thread, leaf]
-        n_rows += span.stop - span.start
-    growth.small, growth.leaves[leaf].histogram = leaf, SCRATCH
-    growth.totals[leaf, COUNT], growth.by_rows = n_rows, n_rows >= growth.by_rows_from
-
-
-@helper
-def _pack(batch: HistogramBatch, packed: np.ndarray, worker: Worker) -> None:
-    growth, slots = batch.growth, batch.slots
+def _copy(state: Packing, packed: np.ndarray, worker: Worker) -> None:
+    growth, slots = state.growth, state.slots
     first, last = share(len(slots), worker)
-    for plane in range(len(packed)):
-        sums, target = growth.histograms[SCRATCH, plane], packed[plane]
-        for k in range(first, last):
-            target[k] = np.int64(sums[slots[k]])
-        for part in range(worker.count - 1 if growth.by_rows else 0):
-            sums = growth.histograms[growth.pool_size + part, plane]
-            for k in range(first, last):
-                target[k] += np.int64(sums[slots[k]])
-
-
-@kernel
-def unpack_batch(batch: HistogramBatch, worker: Worker) -> None:
-    """Put each histogram in its place."""
-    first, last = share(len(batch.items), worker)
-    for i in range(first, last):
-        item = batch.items[i]
-        if item.is_wide:
-            _unpack(batch.wide[item.index], batch.slots, batch.growth.histograms[item.place])
-        else:
-            _unpack(batch.narrow[item.index], batch.slots, batch.growth.histograms[item.place])
-
-
-@helper
-def _unpack(packed: np.ndarray, slots: np.ndarray, histogram: np.ndarray) -> None:
-    for plane in range(len(packed)):
-        source, sums = packed[plane], histogram[plane]
-        for k in range(len(slots)):
-            sums[slots[k]] = source[k]
+    for k in range(growth.n_pairs):
+        pair = growth.pairs[k]
+        for plane in range(packed.shape[1]):
+            sums, own = growth.histograms[pair.place, plane], packed[k, plane]
+            if state.unpacks:
+                for i in range(first, last):
+                    sums[slots[i]] = own[i]
+                continue
+            for i in range(first, last):
+                own[i] = np.int64(sums[slots[i]])
+            for part in range(pair.first_part, pair.last_part):
+                sums = growth.histograms[part, plane]
+                for i in range(first, last):
+                    own[i] += np.int64(sums[slots[i]])

@@ -13,6 +13,10 @@ _EXP_RANGE = 80.0  # Keeps exp() within float32's normal numbers; smaller ones a
 _LOG2_E, _LN_2 = 1 / math.log(2), math.log(2)
 _ROUNDER = 1.5 * 2**52  # Adding it leaves the nearest integer in the low bits.
 _EXPONENT_BIAS, _MANTISSA_BITS = 1023, 52
+# Gradients are stored as float32, which a vector holds twice as many of.
+_ONE, _C2, _C3, _C4, _C5, _C6, _C7 = (np.float32(1 / math.factorial(k)) for k in range(1, 8))
+
+_Derivatives = tuple[float | np.floating, float | np.floating]
 
 
 class Gradients(Struct):
@@ -30,14 +34,17 @@ class Gradients(Struct):
 
 
 @helper
-def exp(x: float) -> float:
-    """To nine digits. Unlike the C library's it vectorises, and is the same on every machine."""
+def exp(x: float) -> np.float32:
+    """As a float32. Unlike the C library's it vectorises, and is the same on every machine."""
     x = min(max(x, -_EXP_RANGE), _EXP_RANGE)
     shifted = x * _LOG2_E + _ROUNDER
-    r = x - (shifted - _ROUNDER) * _LN_2
-    tail = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320))))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * tail)))
-    return series * ops.bits_float(ops.float_bits(shifted) + _EXPONENT_BIAS << _MANTISSA_BITS)
+    r = np.float32(x - (shifted - _ROUNDER) * _LN_2)
+    # The terms of the series go in pairs (Estrin's scheme), so few steps wait for each other.
+    square = r * r
+    tail = (_C4 + r * _C5) + square * (_C6 + r * _C7)
+    series = _ONE + (r + square * ((_C2 + r * _C3) + square * tail))
+    power = ops.bits_float(ops.float_bits(shifted) + _EXPONENT_BIAS << _MANTISSA_BITS)
+    return series * np.float32(power)
 
 
 @helper
@@ -49,7 +56,7 @@ def _weigh(state: Gradients, output: int, start: int, stop: int) -> None:
 
 
 def _row_by_row(
-    derivatives: Callable[..., tuple[float, float]], name: str, reads_classes: bool = False
+    derivatives: Callable[..., _Derivatives], name: str, reads_classes: bool = False
 ) -> Kernel:
     """The kernel of a loss that looks at one score at a time."""
 
@@ -85,15 +92,15 @@ def _pinball(score: float, target: float, per_target: float, level: float) -> tu
 
 
 @helper
-def _logistic(score: float, target: float, per_target: float, unused: float) -> tuple[float, float]:
+def _logistic(score: float, target: float, per_target: float, unused: float) -> _Derivatives:
     odds_against = exp(-score)
-    positive = 1 / (1 + odds_against)
+    positive, label = _ONE / (_ONE + odds_against), np.float32(target)
     negative = odds_against * positive  # 1 - positive would lose its digits.
-    return (1 - target) * positive - target * negative, positive * negative
+    return (_ONE - label) * positive - label * negative, positive * negative
 
 
 @helper
-def _tweedie(score: float, target: float, per_target: float, power: float) -> tuple[float, float]:
+def _tweedie(score: float, target: float, per_target: float, power: float) -> _Derivatives:
     """Poisson's loss has power 1 and the gamma loss 2. ``per_target`` is minus a typical score."""
     centred = score + per_target
     pull, push = target * exp((1 - power) * centred), exp((2 - power) * centred)
@@ -126,10 +133,12 @@ def softmax_gradients(state: Gradients, worker: Worker) -> None:
             for i in range(size):
                 odds[i] = exp(scores[i] - highest[i])
                 total[i] += odds[i]
+        for i in range(size):
+            total[i] = 1 / total[i]
         for k in range(n_classes):
             gradients, hessians = state.gradients[k][start:], state.hessians[k][start:]
             for i in range(size):
-                probability = hessians[i] / total[i]
+                probability = hessians[i] * total[i]
                 gradients[i] = probability - (classes[i] == k)
                 hessians[i] = redundancy * probability * (1 - probability)
             _weigh(state, k, start, start + size)

@@ -1,4 +1,4 @@
-"""Find the best categorical split of the two newest leaves.
+"""Find the best categorical split of each leaf of a pair.
 
 Levels are ordered by their smoothed mean gradient, and the far side is a stretch from either end
 of that order (Fisher, 1958). Rare and unseen levels stay on the near side. A feature with few
@@ -17,42 +17,43 @@ from tabwise.boost.tree.state import (
     HESSIAN,
     Growth,
     gain_share,
+    groups_of,
     leaf_score,
     node_key,
     shrunk,
 )
-from tabwise.jit import Worker, helper, kernel, share
+from tabwise.jit import Worker, helper, kernel
 
 FEW_LEVELS = 4
 # Rows of a thread's workspace.
-_MEANS, _LOW_MEANS, _HIGH_MEANS, _LOW_CODES, _HIGH_CODES, _SUMS, N_WORK_ROWS = range(7)
+_USABLE, _MEANS, _LOW_MEANS, _HIGH_MEANS, _LOW_CODES, _HIGH_CODES, _SUMS, N_WORK_ROWS = range(8)
 
 
 @kernel
 def search_levels(growth: Growth, worker: Worker) -> None:
-    """Follows the search for thresholds, which completed this thread's groups."""
-    layout, allowed = growth.layout, growth.constraints.allowed
-    for kind in range(2):
-        groups = growth.listed_groups if kind else growth.columns
-        first, last = share(len(groups), worker)
-        for j in range(first, last):
-            group = layout.groups[groups[j]]
-            for k in range(group.first_special, group.last_special):
-                index = layout.special[k]
-                feature = layout.store.features[index]
-                for side in range(2 * feature.is_categorical * growth.features_on[index]):
-                    leaf = growth.large if side else growth.small
-                    is_open = leaf >= 0 and growth.leaves[leaf].is_open
-                    if is_open and (len(allowed) == 0 or allowed[leaf, index]):
-                        search_feature(growth, worker.index, side, leaf, index)
+    """Follows the search for thresholds, which completed the task's groups."""
+    layout, task, allowed = growth.layout, growth.tasks[worker.index], growth.constraints.allowed
+    pair, groups = growth.pairs[task.pair], groups_of(growth, task)
+    for j in range(len(groups)):
+        group = layout.groups[groups[j]]
+        for k in range(group.first_special, group.last_special):
+            index = layout.special[k]
+            feature = layout.store.features[index]
+            for side in range(2 * feature.is_categorical * growth.features_on[index]):
+                leaf = pair.large if side else pair.small
+                is_open = leaf >= 0 and growth.leaves[leaf].is_open
+                if is_open and (len(allowed) == 0 or allowed[leaf, index]):
+                    search_feature(growth, worker.index, task.finder, side, leaf, index)
 
 
 @helper
-def search_feature(growth: Growth, thread: int, side: int, leaf: int, index: int) -> None:
+def search_feature(
+    growth: Growth, thread: int, finder: int, side: int, leaf: int, index: int
+) -> None:
     feature = growth.layout.store.features[index]
     claimed = gain_share(growth.feature_noise, node_key(growth, leaf), index)
     histogram, limits = growth.histograms[growth.leaves[leaf].histogram], growth.limits
-    work, best = growth.workspace[thread], growth.best[thread]
+    work, best = growth.workspace[thread], growth.best[finder]
     priority, sums = growth.layout.priority[feature.base_slot + 1], work[_SUMS]
     is_few = feature.n_codes <= FEW_LEVELS
     n_ordered = 1 if is_few else _order_levels(growth, histogram, feature, work)
@@ -77,7 +78,7 @@ def search_feature(growth: Growth, thread: int, side: int, leaf: int, index: int
             if key > best[side]:
                 best[side], best[2 + side] = key, i + 1
                 for k in range(i + 1):
-                    growth.best_levels[thread, side, k] = int(codes[k])
+                    growth.best_levels[finder, side, k] = int(codes[k])
 
 
 @helper
@@ -86,24 +87,25 @@ def _order_levels(growth: Growth, histogram: np.ndarray, feature: Feature, work:
     limits, start = growth.limits, feature.base_slot + 1
     counts, hessians = histogram[COUNT][start:], histogram[HESSIAN][start:]
     gradients, means, smoothing = histogram[GRADIENT][start:], work[_MEANS], limits.level_smoothing
-    min_rows, n_usable = limits.min_level_rows, 0
+    usable, min_rows, n_usable = work[_USABLE], limits.min_level_rows, 0
+    # Most levels of a large category are too rare in most leaves, so they are dropped first.
     for i in range(feature.n_codes):
-        is_usable = counts[i] >= min_rows
-        # NaN fails every comparison below, so that loop has only one, predictable, branch.
-        means[i] = gradients[i] / (hessians[i] + smoothing) if is_usable else np.nan
-        n_usable += is_usable
+        usable[n_usable] = i
+        n_usable += counts[i] >= min_rows
+    for k in range(n_usable):
+        means[k] = gradients[int(usable[k])] / (hessians[int(usable[k])] + smoothing)
     n_kept = min(MAX_FAR_LEVELS, (n_usable + 1) // 2)
     for end in range(2 * (n_kept > 0)):
         kept, codes, sign = work[_LOW_MEANS + end], work[_LOW_CODES + end], 1.0 - 2 * end
         size, worst = 0, np.inf
-        for i in range(feature.n_codes):
-            mean = sign * means[i]
+        for k in range(n_usable):
+            mean = sign * means[k]
             if mean < worst:
                 place = min(size, n_kept - 1)
                 while place > 0 and kept[place - 1] > mean:
                     kept[place], codes[place] = kept[place - 1], codes[place - 1]
                     place -= 1
-                kept[place], codes[place] = mean, i + 1
+                kept[place], codes[place] = mean, usable[k] + 1
                 size += 1
                 worst = kept[n_kept - 1] if size >= n_kept else np.inf
     return n_kept

@@ -28,7 +28,6 @@ from tabwise.boost.tree.quantization import (
     set_units,
 )
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS, Split, Splits
-from tabwise.boost.tree.state import COUNT
 from tabwise.jit import Program, Struct, Team, Worker, helper, kernel, ops
 from tabwise.jit.program import Calls
 from tabwise.jit.struct import Doubles2, Floats, Ints, Longs
@@ -286,7 +285,7 @@ def _finish_tree(job: _TreeJob, worker: Worker) -> None:
             record.n_levels += 1
     is_noise = job.is_sampled and tree.n_splits == 0
     for leaf in range(tree.n_splits + 1):
-        count = len(job.rounding.hessians) if is_noise else int(growth.totals[leaf, COUNT])
+        count = len(job.rounding.hessians) if is_noise else growth.counts[leaf]
         record.counts[first_leaf + leaf] = count
         for output in range(job.values.shape[1]):
             gradient = hessian = 0

@@ -10,8 +10,17 @@ import math
 import numpy as np
 
 from tabwise.boost.tree.layout import SlotLayout
-from tabwise.boost.tree.numeric_splits import extra_far, make_key, make_search
-from tabwise.boost.tree.state import COUNT, GRADIENT, HESSIAN, Constraints, Growth, Leaf, shrunk
+from tabwise.boost.tree.numeric_splits import make_key, make_search
+from tabwise.boost.tree.state import (
+    COUNT,
+    GRADIENT,
+    HESSIAN,
+    Constraints,
+    Growth,
+    Leaf,
+    extra_far,
+    shrunk,
+)
 from tabwise.jit import Worker, helper, kernel
 
 
@@ -76,14 +85,14 @@ def scan_constrained(
     return best
 
 
-search_constrained = make_search(scan_constrained, "search_constrained")
+search_constrained = make_search(scan_constrained, "search_constrained", is_screened=False)
 
 
 @kernel
 def constrain_children(growth: Growth, worker: Worker) -> None:
-    """Pass the constraints down through the newest split."""
-    constraints, limits, newest = growth.constraints, growth.limits, growth.tree.n_splits
-    split = growth.tree.splits[newest - 1]
+    """Pass the constraints down through the newest trial."""
+    constraints, limits, newest = growth.constraints, growth.limits, growth.n_leaves - 1
+    split = growth.partition.tree.splits[newest - 1]
     near, far = growth.leaves[split.leaf], growth.leaves[newest]
     slot = growth.layout.store.features[split.feature].base_slot + split.last_code
     direction = constraints.direction[slot] if split.last_code else 0

@@ -15,12 +15,14 @@ from tabwise.boost.binning.memory import zero_bytes
 from tabwise.boost.binning.store import Store
 from tabwise.boost.data.segments import starts, stretches
 from tabwise.jit import Struct, Team, Worker, kernel, share
-from tabwise.jit.struct import Bytes3, Ints, Layout, Longs, Longs2
+from tabwise.jit.struct import Bytes, Bytes3, Ints, Layout, Longs, Longs2
 from tabwise.persistence.archive import StrPath
 
-_PANEL_WIDTH = 64  # A row of a panel is at most one cache line.
+PANEL_WIDTH = 64  # A row of a panel is at most one cache line.
+_OVERREAD = 16  # Codes are read two words at a time, so this far past the last.
 _TRANSPOSE_ROWS = 256  # Their panel rows stay in L1 while the columns take turns.
 _LISTED_GROUP_SLOTS = 512  # Two histograms' worth of a group stays in L1 while it is searched.
+_FULL_ENOUGH = 0.8  # Rows are padded to one length if no more than the rest of that is waste.
 TOP_PRIORITY = 2**31 - 1
 MAX_SLOTS = 2**30
 
@@ -37,14 +39,17 @@ class Group(Struct):
     first_special: int
     last_special: int
     has_numeric: int
+    only_feature: int  # -1 if it has several.
 
 
 class SlotLayout(Struct):
     store: Store
     n_slots: int
     panels: Bytes3  # Byte columns by (panel, row, position), so a row's codes lie together.
+    panel_bytes: Bytes  # The same, flat.
     row_start: Longs  # Row r has the listed slots ``row_slots[row_start[r]:row_start[r + 1]]``.
     row_slots: Ints
+    row_width: int  # If all rows have as many, with a slot past the last as padding. Otherwise 0.
     groups: Annotated[np.ndarray, Layout(Group)]  # The byte columns, then the listed groups.
     runs: Longs2  # The start and stop of each run of two slots or more.
     special: Longs  # The features that are categorical or have missing values, in slot order.
@@ -99,17 +104,21 @@ def _make_groups(layout: SlotLayout) -> None:
         (("first_special", "last_special"), np.searchsorted(first[is_special], bounds)),
     ):
         groups[names[0]], groups[names[1]] = positions[:-1], positions[1:]
-    groups["has_numeric"] = np.diff(starts(is_numeric)[np.searchsorted(first, bounds)]) > 0
+    firsts = np.searchsorted(first, bounds)
+    groups["has_numeric"] = np.diff(starts(is_numeric)[firsts]) > 0
+    groups["only_feature"] = np.where(np.diff(firsts) == 1, np.r_[stored, -1][firsts[:-1]], -1)
 
 
 def _make_panels(layout: SlotLayout, team: Team, folder: StrPath | None) -> None:
     n_columns, n_rows = layout.store.columns.shape
-    n_panels = -(-n_columns // _PANEL_WIDTH)
+    n_panels = -(-n_columns // PANEL_WIDTH)
     width = -(-n_columns // max(n_panels, 1))
     # A power of two keeps each row inside one cache line, which is worth a third more memory.
     padded = 1 << max(width - 1, 0).bit_length()
     stride = padded if 3 * padded <= 4 * width else width
-    layout.panels = zero_bytes((n_panels, n_rows, stride), folder)
+    size = n_panels * n_rows * stride
+    layout.panel_bytes = zero_bytes((size + _OVERREAD * (size > 0),), folder)
+    layout.panels = layout.panel_bytes[:size].reshape(n_panels, n_rows, stride)
     groups = layout.groups[:n_columns]
     groups["panel"], groups["position"] = np.divmod(np.arange(n_columns), max(width, 1))
     team.run(_transpose, layout)
@@ -139,3 +148,9 @@ def _list_by_row(layout: SlotLayout) -> None:
     by_row = csc_array((present, store.slot_rows, bounds), (store.n_rows, len(bounds) - 1)).tocsr()
     layout.row_start = by_row.indptr.astype(np.int64)
     layout.row_slots = by_row.indices.astype(np.int32, copy=False)
+    lengths = np.diff(layout.row_start)
+    if lengths.mean() >= _FULL_ENOUGH * (width := lengths.max()):  # As for large categories.
+        padded = np.full((store.n_rows, width), len(bounds) - 1, np.int32)
+        padded[np.arange(width) < lengths[:, None]] = layout.row_slots
+        layout.row_slots, layout.row_width = padded.ravel(), width
+        layout.row_start = width * np.arange(store.n_rows + 1)

@@ -74,14 +74,15 @@ def _leaf_quantiles(state: _Quantiles, worker: Worker) -> None:
         start, stop = state.leaf_start[leaf], state.leaf_start[leaf + 1]
         residuals, masses = state.residuals[start:stop], state.masses[start:stop]
         n_rows = total = 0
-        for shard in range(worker.count):
-            span = partition.spans[shard, leaf]
-            for i in range(span.start, span.stop):
-                row = partition.entries[span.buffer, i] & ROW_MASK
-                residuals[n_rows] = state.targets[row] - state.scores[row] + 0.0  # Never -0.0.
-                masses[n_rows] = max(np.int64(state.weights[row] * state.per_weight), 1)
-                total += masses[n_rows]
-                n_rows += 1
+        for tried in range(partition.tree.n_splits + 1):
+            for shard in range(worker.count * (partition.leaf_numbers[tried] == leaf)):
+                span = partition.spans[shard, tried]
+                for i in range(span.start, span.stop):
+                    row = partition.entries[span.buffer, i] & ROW_MASK
+                    residuals[n_rows] = state.targets[row] - state.scores[row] + 0.0  # Never -0.0.
+                    masses[n_rows] = max(np.int64(state.weights[row] * state.per_weight), 1)
+                    total += masses[n_rows]
+                    n_rows += 1
         if n_rows:
             value = _select(residuals, masses, state.level * total)
             if state.delta > 0:

@@ -30,7 +30,6 @@ from tabwise.boost.tree.row_sampling import Sampler
 from tabwise.boost.tree.settings import TreeSettings
 from tabwise.boost.tree.sketch import Sketch
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS, far_side_is_left
-from tabwise.boost.tree.state import COUNT
 from tabwise.jit import Program, Team
 from tabwise.support.clock import Stopwatch
 
@@ -183,7 +182,7 @@ class LocalBuilder:
 
         splits = self._tree.splits[: self._tree.n_splits].copy()
         splits["gain"] *= gain_scale
-        counts = growth.totals[: len(splits) + 1, COUNT].astype(np.int64)
+        counts = growth.counts[: len(splits) + 1].copy()
         self._note_leaves()
         if self._loss.levels is None:
             gradients, hessians = self._leaf_sums(own, len(counts))

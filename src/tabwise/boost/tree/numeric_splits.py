@@ -1,4 +1,4 @@
-"""Find the best threshold of the two newest leaves.
+"""Find the best threshold of each leaf of a pair.
 
 With sums G and H on each side, a split gains G²/(H + λ) for both sides, less that of the leaf.
 Each thread completes the histograms of its own groups and searches them while they are in cache.
@@ -14,79 +14,83 @@ import numpy as np
 
 from tabwise.boost.data.randomness import quick_uniform
 from tabwise.boost.tree.layout import Group
+from tabwise.boost.tree.screening import may_gain
 from tabwise.boost.tree.state import (
     COUNT,
     GRADIENT,
     HESSIAN,
     PRIORITY_MASK,
     Growth,
+    Pair,
+    extra_far,
     gain_share,
+    groups_of,
     leaf_score,
     node_key,
     shrunk,
 )
-from tabwise.jit import Kernel, Worker, helper, kernel, ops, share
+from tabwise.jit import Kernel, Worker, helper, kernel, ops
 
 STRETCH = 256  # Slots of a vector leaf that are scored at a time: a byte column's most.
 # (growth, scratch, leaf, first slot, stop, the slot of missing rows sent far or -1) -> best key
 Scan = Callable[[Growth, np.ndarray, int, int, int, int], int]
 
 
-def make_search(scan: Scan, name: str) -> Kernel:
+def make_search(scan: Scan, name: str, is_screened: bool = True) -> Kernel:
     """The search step for one way of scoring thresholds. Only the way in use is compiled."""
 
     def search(growth: Growth, worker: Worker) -> None:
-        best, work = growth.best[worker.index], growth.workspace[worker.index]
-        layout = growth.layout
-        best[0] = best[1] = 0
-        for kind in range(2):
-            groups = growth.listed_groups if kind else growth.columns
-            first, last = share(len(groups), worker)
-            for j in range(first, last):
-                group = layout.groups[groups[j]]
-                _complete(growth, group, worker.count)
-                for side in range(2 * group.has_numeric):
-                    leaf = growth.large if side else growth.small
-                    if leaf < 0 or not growth.leaves[leaf].is_open:
-                        continue
-                    counts = growth.histograms[growth.leaves[leaf].histogram, COUNT]
-                    # First every slot as it is, then each feature's slots with its missing rows.
-                    start, stop, missing = group.start, group.stop, -1
-                    for k in range(group.first_special - 1, group.last_special):
-                        if k >= group.first_special:
-                            feature = layout.store.features[layout.special[k]]
-                            start = feature.base_slot + 1
-                            stop = missing = feature.base_slot + feature.missing_code
-                            if feature.is_categorical or counts[missing] == 0:
-                                continue
-                        key = scan(growth, work, leaf, start, stop, missing)
-                        best[side] = max(best[side], key)
+        layout, task = growth.layout, growth.tasks[worker.index]
+        pair, groups = growth.pairs[task.pair], groups_of(growth, task)
+        best, work = growth.best[task.finder], growth.workspace[worker.index]
+        for j in range(len(groups)):
+            group = layout.groups[groups[j]]
+            _complete(growth, pair, group)
+            for side in range(2 * group.has_numeric):
+                leaf = pair.large if side else pair.small
+                if leaf < 0 or not growth.leaves[leaf].is_open:
+                    continue
+                counts = growth.histograms[growth.leaves[leaf].histogram, COUNT]
+                # First every slot as it is, then each feature's slots with its missing rows.
+                start, stop, missing = group.start, group.stop, -1
+                for k in range(group.first_special - 1, group.last_special):
+                    if k >= group.first_special:
+                        feature = layout.store.features[layout.special[k]]
+                        start = feature.base_slot + 1
+                        stop = missing = feature.base_slot + feature.missing_code
+                        if feature.is_categorical or counts[missing] == 0:
+                            continue
+                    if is_screened and best[side]:
+                        gain = _gain_to_beat(growth, leaf, group, best[side])
+                        if not may_gain(growth, leaf, start, stop, missing, gain):
+                            continue
+                    best[side] = max(best[side], scan(growth, work, leaf, start, stop, missing))
 
     search.__name__, search.__module__ = name, scan.__module__  # These key the cache.
     return kernel(search)
 
 
 @helper
-def _complete(growth: Growth, group: Group, n_threads: int) -> None:
-    """Add up the threads' parts of the small leaf, and take it from its parent for the large."""
-    histograms, start, stop = growth.histograms, group.start, group.stop
-    small = growth.leaves[growth.small].histogram
-    n_parts = n_threads - 1 if growth.by_rows else 0
-    for part in range(n_parts + (growth.large >= 0)):
-        if part < n_parts:
-            target, source, sign = small, growth.pool_size + part, 1.0
-        else:
-            target, source, sign = growth.leaves[growth.large].histogram, small, -1.0
-        for plane in range(histograms.shape[1]):
-            sums, others = histograms[target, plane], histograms[source, plane]
-            for slot in range(start, stop):
-                sums[slot] += sign * others[slot]
+def _gain_to_beat(growth: Growth, leaf: int, group: Group, key: int) -> float:
+    gain = ops.bits_float(key & ~PRIORITY_MASK)
+    if growth.feature_noise and group.only_feature >= 0:
+        return gain / gain_share(growth.feature_noise, node_key(growth, leaf), group.only_feature)
+    return gain
 
 
 @helper
-def extra_far(histogram: np.ndarray, plane: int, missing: int) -> float:
-    """What the missing rows add to the far side."""
-    return histogram[plane, missing] if missing >= 0 else 0.0
+def _complete(growth: Growth, pair: Pair, group: Group) -> None:
+    """Add up the threads' parts of the small leaf, and take it from its parent for the large."""
+    histograms, start, stop = growth.histograms, group.start, group.stop
+    for part in range(pair.first_part, pair.last_part + (pair.large >= 0)):
+        if part < pair.last_part:
+            target, source, sign = pair.place, part, 1.0
+        else:
+            target, source, sign = growth.leaves[pair.large].histogram, pair.place, -1.0
+        for plane in range(histograms.shape[1]):
+            sums, others = histograms[target, plane], histograms[source, plane]
+            for slot in range(start, stop):
+                sums[slot] = ops.multiply_add(sign, others[slot], sums[slot])  # It is exact.
 
 
 @helper
@@ -170,4 +174,4 @@ def _make_scan(is_noisy: bool, is_vector: bool) -> Scan:
 scan_vector = _make_scan(is_noisy=True, is_vector=True)  # It covers the other two's cases.
 search_plain = make_search(_make_scan(is_noisy=False, is_vector=False), "search_plain")
 search_noisy = make_search(_make_scan(is_noisy=True, is_vector=False), "search_noisy")
-search_vector = make_search(scan_vector, "search_vector")
+search_vector = make_search(scan_vector, "search_vector", is_screened=False)

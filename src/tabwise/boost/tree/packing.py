@@ -9,7 +9,7 @@ A value too large for one digit has more of them, and its row is flagged as heav
 
 import numpy as np
 
-from tabwise.jit import helper
+from tabwise.jit import helper, ops
 
 DIGIT_BITS = 14
 DIGIT_MAX = 2 ** (DIGIT_BITS - 1) - 1
@@ -18,10 +18,19 @@ HEAVY = 1 << 32
 _COUNT_BITS = 12
 _LANE_BITS = DIGIT_BITS + _COUNT_BITS
 _TOP_SHIFT = _COUNT_BITS + _LANE_BITS
-_BORROW = 1 << (_TOP_SHIFT - 1)  # Gives back what a negative middle lane took from the top one.
 _DIGIT_SHIFT = 64 - DIGIT_BITS
 _DIGIT_MASK = 2**DIGIT_BITS - 1
 CELL_ROWS = 2**_COUNT_BITS - 1
+
+# AVX2 has no signed shift of 64-bit integers, and cannot convert them to floats. So signed fields
+# are read with a bias that makes them positive, and that is taken off afterwards.
+_DIGIT_BIAS, _LANE_BIAS = DIGIT_MAX + 1, 2 ** (_LANE_BITS - 1)
+_ENTRY_SIGNS = -(1 << 63) | _DIGIT_BIAS << (_DIGIT_SHIFT - DIGIT_BITS)
+_ADDEND_BIAS = (_DIGIT_BIAS << _TOP_SHIFT) + (_DIGIT_BIAS << _COUNT_BITS)
+_CELL_BIAS = -(1 << 63) + (_LANE_BIAS << _COUNT_BITS)
+_LANE_MASK = 2**_LANE_BITS - 1
+_WHOLE = 2.0**52  # The low bits of floats from here on count in ones.
+_WHOLE_BITS = int(np.float64(_WHOLE).view(np.int64))
 
 
 @helper
@@ -45,14 +54,17 @@ def make_addend(middle: int, top: int) -> int:
 @helper
 def entry_addend(entry: int) -> int:
     """What to add to a cell for an entry's row."""
-    hessian, gradient = entry << DIGIT_BITS >> _DIGIT_SHIFT, entry >> _DIGIT_SHIFT
-    return (gradient << _TOP_SHIFT) + (hessian << _COUNT_BITS) + 1
+    biased = entry ^ _ENTRY_SIGNS
+    gradient = biased >> _DIGIT_SHIFT & _DIGIT_MASK
+    hessian = biased >> (_DIGIT_SHIFT - DIGIT_BITS) & _DIGIT_MASK
+    return make_addend(hessian, gradient) + (1 - _ADDEND_BIAS)
 
 
 @helper
 def unpack(cell: int) -> tuple[float, float, float]:
-    """A cell's count, middle lane and top lane. AVX2 converts only 32-bit integers to floats."""
-    count = np.int32(cell & CELL_ROWS)
-    middle = np.int32(cell << _LANE_BITS >> _TOP_SHIFT)
-    top = np.int32(cell + _BORROW >> _TOP_SHIFT)
-    return np.float64(count), np.float64(middle), np.float64(top)
+    """A cell's count, middle lane and top lane."""
+    biased = cell + _CELL_BIAS
+    count = ops.bits_float(cell & CELL_ROWS | _WHOLE_BITS)
+    middle = ops.bits_float(biased >> _COUNT_BITS & _LANE_MASK | _WHOLE_BITS)
+    top = ops.bits_float(biased >> _TOP_SHIFT & _LANE_MASK | _WHOLE_BITS)
+    return count - _WHOLE, middle - (_WHOLE + _LANE_BIAS), top - (_WHOLE + _LANE_BIAS)

@@ -60,7 +60,7 @@ def make_partition(store: Store, tree: Tree, n_threads: int) -> Partition:
         n_applied=aligned_zeros((n_threads, _LINE_WORDS), np.int64),
         is_far=aligned_zeros((n_threads, _N_BYTE_CODES), np.uint8),
         marks=np.zeros((n_threads, n_rows if len(store.slot_start) > 1 else 0), np.uint8),
-        leaf_of_row=np.zeros(n_rows, np.uint16),
+        leaf_of_row=aligned_zeros(n_rows, np.uint16),
     )
 
 

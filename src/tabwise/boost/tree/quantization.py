@@ -5,11 +5,9 @@ that would leave a typical row only a few units, because of an outlier or a huge
 follows the typical row instead and the large values get more digits.
 """
 
-import math
-
 import numpy as np
 
-from tabwise.boost.data.randomness import row_id, two_uniforms
+from tabwise.boost.data.randomness import row_id, two_offsets
 from tabwise.boost.data.segments import BLOCK
 from tabwise.boost.data.share import WHOLE, Share
 from tabwise.boost.data.totals import power_above
@@ -24,11 +22,13 @@ from tabwise.boost.tree.packing import (
 )
 from tabwise.boost.tree.partition import ROW_MASK, start_root
 from tabwise.boost.tree.state import COUNT, GRADIENT, HESSIAN, Growth, Pass
-from tabwise.jit import Struct, Team, Worker, helper, kernel
+from tabwise.jit import Struct, Team, Worker, helper, kernel, ops
 from tabwise.jit.struct import Bytes, Floats, Floats2, Ints, Longs2, aligned_zeros
 
 _TYPICAL_UNITS = 16  # Rounding then adds 0.1% to the variance of a sum.
 _EXACT_SUM = 2.0**52
+_WHOLE = 1.5 * 2**52  # The low bits of floats around this count in ones.
+_WHOLE_BITS = int(np.float64(_WHOLE).view(np.int64))
 _LINE_WORDS = 8
 _MOST_DIGITS = 4  # They cover `_EXACT_SUM`.
 
@@ -118,8 +118,14 @@ def _count_digits(units: float) -> int:
 
 @helper
 def rounded(hessian: float, gradient: float, key: int, row: int) -> tuple[int, int]:
-    first, second = two_uniforms(key, row)
-    return math.floor(hessian + first), math.floor(gradient + second)
+    first, second = two_offsets(key, row)
+    return _nearest(hessian + first), _nearest(gradient + second)
+
+
+@helper
+def _nearest(value: float) -> int:
+    """AVX2 cannot convert floats to 64-bit integers, but a sum with `_WHOLE` holds one."""
+    return ops.float_bits(value + _WHOLE) - _WHOLE_BITS
 
 
 @kernel
@@ -131,10 +137,12 @@ def round_rows(state: Rounding, worker: Worker) -> None:
     hessian_sum = gradient_sum = 0
     for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
         block = entries[position : position + min(BLOCK, n_rows - start)]
+        for i in range(len(block)):  # Apart, so that the next loop has no branch.
+            block[i] = row_id(ids, start + i)
         for i in range(len(block)):
             row = start + i
             hessian, gradient = rounded(
-                hessians[row] * per_hessian, gradients[row] * per_gradient, key, row_id(ids, row)
+                hessians[row] * per_hessian, gradients[row] * per_gradient, key, block[i]
             )
             hessian_sum += hessian  # A row outside the sample has zeros here.
             gradient_sum += gradient

@@ -25,14 +25,57 @@ PRIORITY_MASK = 2**PRIORITY_BITS - 1
 
 
 class Leaf(Struct):
+    """A leaf of the tree of trials: see `tabwise.boost.tree.next_splits`."""
+
+    node: int
     depth: int
-    parent: int  # The split that made it.
+    parent: int  # The trial that made it.
     path: int  # 1 for the root; a child doubles it, and the far one adds 1.
     histogram: int  # Its place in the pool, or -1.
     is_open: int  # Whether it is large and shallow enough to be searched.
     urgency: int  # The highest is split next; 0 if it has no split.
     lower: float  # Monotone constraints bound its value.
     upper: float
+
+
+class Node(Struct):
+    """The root is node 0. Trial s makes the nodes 2s + 1 (near) and 2s + 2 (far)."""
+
+    leaf: int
+    n_rows: int
+    urgency: int
+    trial: int  # The trial that split it, or -1.
+
+
+class Pair(Struct):
+    """Two new leaves to search. The histogram of ``small`` is summed from its rows, and taken from
+    their parent's to give that of ``large``, unless that is -1."""
+
+    small: int
+    large: int
+    place: int  # Of the histogram of `small`.
+    n_rows: int
+    # Its stretch of the job in hand, and the threads that share it.
+    start: int
+    stop: int
+    first_thread: int
+    last_thread: int
+    # The places of further histograms, which each hold the sums of some of its rows.
+    first_part: int
+    last_part: int
+
+
+class Task(Struct):
+    """What one thread is doing for one pair: a range of its rows, in a range of groups."""
+
+    pair: int
+    place: int  # Of the histogram that it sums into.
+    first_row: int
+    last_row: int
+    is_listed: int
+    first_group: int  # In `Growth.listed_groups` or in `Growth.columns`.
+    last_group: int
+    finder: int  # Where in `Growth.best` it keeps what it finds.
 
 
 class Pass(Struct):
@@ -74,6 +117,9 @@ class Growth(Struct):
     max_leaves: int
     max_depth: int
     by_depth: int
+    max_batch: int  # The most splits that are tried at a time.
+    batch_rows: float  # A batch takes no further split once it has this much work.
+    slot_rows: int  # Work is counted in rows. Searching a pair costs as much as this many.
 
     # What this tree may use.
     columns: Longs  # Groups that are byte columns.
@@ -87,7 +133,13 @@ class Growth(Struct):
     threshold_noise: float
     addends: Longs2  # By (pass after the first, row).
 
-    # The leaves.
+    # The tree, by its leaves.
+    node_of_leaf: Longs
+    counts: Longs
+
+    # The tree of trials, whose splits the partition holds.
+    nodes: Annotated[np.ndarray, Layout(Node)]
+    split_of_trial: Longs  # -1 until the tree takes it.
     n_leaves: int
     leaves: Annotated[np.ndarray, Layout(Leaf)]
     totals: Doubles2  # By (leaf, plane).
@@ -101,26 +153,27 @@ class Growth(Struct):
     free: Longs
     n_free: int
 
-    # The next step: build the histogram of `small`, derive that of `large`, and search both.
-    small: int
-    large: int
-    by_rows: int  # Whether threads divide the rows between them, or the columns.
-    by_rows_from: float
+    # The batch in hand.
+    pairs: Annotated[np.ndarray, Layout(Pair)]
+    n_pairs: int
     is_finished: int
+    by_rows_from: float
+    by_rows: int  # Whether the job in hand divides rows between the threads, or groups.
+    builds: int
+    searches: int
+    best: Longs2  # By finder. For `small` and `large`: the best key, then how many levels it lists.
+    best_levels: Annotated[np.ndarray, Layout(np.int32, 3)]
 
     # Scratch, by thread.
-    chunk_rows: Ints2
+    tasks: Annotated[np.ndarray, Layout(Task)]
+    chunk_rows: Longs2
     chunk_addends: Longs2
     cells: Longs2
     listed_cells: Longs2
-    positions: Longs2
-    best: Longs2  # For `small` and `large`: the best key, then how many levels it lists.
-    best_levels: Annotated[np.ndarray, Layout(np.int32, 3)]
     workspace: Doubles3
 
     # The addresses of the steps. One that the job does not need is 0, and is never compiled.
-    first_job: int
-    second_job: int
+    tasks_step: int
     choose_step: int
     constrain_step: int
     partition_step: int
@@ -128,6 +181,18 @@ class Growth(Struct):
     listed_step: int
     search_step: int
     levels_step: int
+
+
+@helper
+def groups_of(growth: Growth, task: Task) -> np.ndarray:
+    groups = growth.listed_groups if task.is_listed else growth.columns
+    return groups[task.first_group : task.last_group]
+
+
+@helper
+def extra_far(histogram: np.ndarray, plane: int, missing: int) -> float:
+    """What the missing rows add to the far side."""
+    return histogram[plane, missing] if missing >= 0 else 0.0
 
 
 @helper
