@@ -41,6 +41,7 @@ class Program:
     def __init__(self, team: Team) -> None:
         self.team, self.state = team, Calls()
         self._recorded: list[tuple[Kernel, Struct, bool]] = []
+        self._inner: list[Program] = []  # Kept alive.
         self._is_ready = False
 
     def run(self, work: Kernel, state: Struct) -> None:
@@ -48,6 +49,13 @@ class Program:
 
     def lead(self, work: Kernel, state: Struct) -> None:
         self._record(work, state, is_shared=False)
+
+    def run_abreast(self, programs: Sequence["Program"]) -> None:
+        """Have the team replay programs that are each for a single thread."""
+        self._inner += programs
+        state = _abreast([program._ready().address for program in programs])
+        self.lead(_free_programs, state)
+        self.run(_replay_abreast, state)
 
     def _record(self, work: Kernel, state: Struct, is_shared: bool) -> None:
         work.check(state)
@@ -65,16 +73,25 @@ def replay(programs: Sequence[Program], team: Team) -> None:
     """Run each program once. Those for a single thread run side by side, on ``team``."""
     single = [program._ready().address for program in programs if program.team.size == 1]
     if len(single) > 1:
-        state = _Abreast(
-            programs=np.array(single, np.int64),
-            is_claimed=np.zeros(len(single), np.int64),
-            replay=_replay.address,
-            alone=ALONE,
-        )
-        team.run(_replay_abreast, state)
+        team.run(_replay_abreast, _abreast(single))
     for program in programs:
         if program.team.size > 1 or len(single) == 1:
             program.team.lead(_replay, program._ready())
+
+
+def _abreast(addresses: list[int]) -> _Abreast:
+    return _Abreast(
+        programs=np.array(addresses, np.int64),
+        is_claimed=np.zeros(len(addresses), np.int64),
+        replay=_replay.address,
+        alone=ALONE,
+    )
+
+
+@kernel
+def _free_programs(state: _Abreast, worker: Worker) -> None:
+    for k in range(len(state.is_claimed)):
+        state.is_claimed[k] = 0
 
 
 @kernel

@@ -31,8 +31,9 @@ _ROWS_PER_SLOT = 0.6
 # In cycles: what a row costs in a histogram, besides one for each byte column, and what a listed
 # entry and a searched slot cost.
 _ROW_CYCLES, _ENTRY_CYCLES, _SLOT_CYCLES = 12, 4, 10
-# This much work for each thread outweighs a batch's barriers and serial choice thirty times or so.
-_BATCH_CYCLES = 400_000
+# A batch's barriers and serial choice take some hundreds of cycles for each thread. Each thread's
+# work should be about ten times that. Any more would only waste trials.
+_BATCH_CYCLES = 8_000
 _FEWEST_THREADS_TO_BATCH = 3  # Two share one split well enough, and so need waste no trial.
 
 
@@ -109,7 +110,7 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) 
     width = (layout.n_slots // _LINE_WORDS + 1) * _LINE_WORDS
     entries_per_row = len(store.slot_rows) / max(store.n_rows, 1)
     row_cycles = _ROW_CYCLES + len(store.columns) + _ENTRY_CYCLES * entries_per_row
-    batch_rows = np.inf if max_batch else n_threads * _BATCH_CYCLES / row_cycles
+    batch_rows = np.inf if max_batch else n_threads**2 * _BATCH_CYCLES / row_cycles
     max_batch = max_batch or (shape.max_leaves if n_threads >= _FEWEST_THREADS_TO_BATCH else 1)
     # A leaf needs its histogram only while it is among as many best leaves as splits remain, and
     # that never holds for more than half of them. Trials may need as many again.

@@ -29,7 +29,7 @@ from tabwise.boost.tree.quantization import FixedPoint, choose_unit
 from tabwise.boost.tree.row_sampling import Sampler
 from tabwise.boost.tree.settings import TreeSettings
 from tabwise.boost.tree.sketch import Sketch
-from tabwise.boost.tree.splits import MAX_FAR_LEVELS, far_side_is_left
+from tabwise.boost.tree.splits import far_side_is_left, listed_levels
 from tabwise.jit import Program, Team
 from tabwise.support.clock import Stopwatch
 
@@ -37,7 +37,6 @@ _PROBE_ROWS = 256  # Enough to tell a typical gradient's order of magnitude.
 _LIGHT_QUANTILE = 0.1
 # LightGBM's rows between two tried splits of a category's levels. A small table has fewer.
 _GROUP_ROWS, _GROUP_SHARE = 100, 0.05
-_NO_LEVELS = np.zeros(0, np.int32)
 
 
 class LocalBuilder:
@@ -61,11 +60,8 @@ class LocalBuilder:
         self._leaf_sums = LeafSums(leaf_of_row, settings.shape.max_leaves, self._width, team, share)
         if loss.levels is not None:
             self._leaf_quantiles = self._make_leaf_quantiles(growth.partition)
-        self._sampler = None
-        if settings.sampling is not None:
-            self._sampler = Sampler(
-                settings.sampling, state.gradients, state.hessians, team, share, self._make_probe
-            )
+        self._sampler = self._make_sampler()
+        if self._sampler is not None:
             self._fixed_point.keep_only(self._sampler.kept)
             growth.partition.skipped = self._sampler.kept
 
@@ -118,10 +114,15 @@ class LocalBuilder:
     def watched_scores(self) -> Sequence[np.ndarray]:
         return self._inputs.watched_scores
 
-    # The builders for a cluster and for a GPU replace some of these steps.
+    # The other builders replace some of these steps.
 
     def _bind_loss(self) -> Derivatives:
         return self._loss.bind(self._inputs.data, self._inputs.training_scores, self._team)
+
+    def _make_sampler(self) -> Sampler | None:
+        rule, state = self._settings.sampling, self._derivatives.state
+        rows = state.gradients, state.hessians
+        return Sampler(rule, *rows, self._team, self._share, self._make_probe) if rule else None
 
     def _make_probe(self, share: Share, ids: np.ndarray) -> Probe:
         return Probe(share, ids)
@@ -196,10 +197,7 @@ class LocalBuilder:
         values = self._finish(values, splits, counts)
         if self._sampler is not None:
             self._route(growth.partition)
-        levels = _NO_LEVELS
-        if growth.levels_step:
-            is_listed = np.arange(MAX_FAR_LEVELS) < splits["n_levels"][:, None]
-            levels = self._tree.levels[: len(splits)][is_listed]
+        levels = listed_levels(splits, self._tree.levels, slice(len(splits)))
         return GrownTrees(splits, levels, values, counts, [len(splits)])
 
     def _choose_units(self, rows: Measured) -> tuple[float, float]:

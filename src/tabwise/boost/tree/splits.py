@@ -44,6 +44,16 @@ def empty_tree(max_leaves: int) -> Tree:
     )
 
 
+def listed_levels(
+    splits: np.ndarray, levels: np.ndarray, where: tuple[np.ndarray, ...] | slice
+) -> np.ndarray:
+    """The codes that the splits list, end to end. Theirs are the rows ``levels[where]``."""
+    n_levels = splits["n_levels"]
+    if not n_levels.any():
+        return np.zeros(0, np.int32)
+    return levels[where][np.arange(MAX_FAR_LEVELS) < n_levels[:, None]]
+
+
 def far_side_is_left(splits: np.ndarray, bins: Bins) -> np.ndarray:
     """Whether it holds the lower values, or the named levels."""
     code, feature = splits["last_code"], splits["feature"]
