@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tabwise.jit import Program, Struct, Team, Worker, kernel, replay, share
+from tabwise.jit import Program, Struct, Team, Worker, kernel, share, side_by_side
 from tabwise.jit.program import Calls
 from tabwise.jit.struct import Longs
 
@@ -33,6 +33,11 @@ def record(values, team):
     program.lead(find_total, state)
     program.run(add_total, state)
     return program
+
+
+def replay(programs, team):
+    for program in side_by_side(programs, team):
+        program.replay()
 
 
 @pytest.mark.parametrize("sizes", [[1], [3], [1] * 7, [1, 2, 1]], ids=str)

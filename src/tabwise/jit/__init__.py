@@ -6,7 +6,7 @@ one calling convention, and can be run from Python, by a `Team`, or by another k
 """
 
 from tabwise.jit.kernel import Kernel, helper, kernel, on_compile
-from tabwise.jit.program import Program, replay
+from tabwise.jit.program import Program, side_by_side
 from tabwise.jit.struct import Struct
 from tabwise.jit.team import Team, count_threads, fan_out, share
 from tabwise.jit.worker import Worker
@@ -22,6 +22,6 @@ __all__ = [
     "helper",
     "kernel",
     "on_compile",
-    "replay",
     "share",
+    "side_by_side",
 ]

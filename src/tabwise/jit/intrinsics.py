@@ -75,10 +75,12 @@ def _load_word(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -
     return builder.load(builder.bitcast(address, I64.as_pointer()), align=1)
 
 
-@_operation(ops.multiply_add, types.float64)
+@_operation(ops.multiply_add, lambda first, *others: first)
 def _multiply_add(context: Any, builder: Any, kinds: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.f64")
+    kind, name = values[0].type, f"llvm.fmuladd.f{kinds[0].bitwidth}"
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(kind, [kind] * 3), name
+    )
     return builder.call(function, values)
 
 

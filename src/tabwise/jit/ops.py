@@ -3,12 +3,14 @@
 These functions only declare the operations: `tabwise.jit.intrinsics` gives each one's LLVM form.
 """
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from tabwise.jit.struct import Struct
 from tabwise.jit.worker import Worker
+
+Real = TypeVar("Real", float, np.float32)
 
 
 def _kernels_only() -> NoReturn:
@@ -35,7 +37,7 @@ def load_word(array: np.ndarray, index: int) -> int:
     _kernels_only()
 
 
-def multiply_add(first: float, second: float, addend: float) -> float:
+def multiply_add(first: Real, second: Real, addend: Real) -> Real:
     """``first * second + addend``, in one step if the CPU can. Its last bit so varies by CPU."""
     _kernels_only()
 
@@ -50,7 +52,7 @@ def lowest_bit(word: int) -> int:
     _kernels_only()
 
 
-def float_bits(value: float) -> int:
+def float_bits(value: float | np.float32) -> int:
     """The bits of a float64, or of a float32, as an integer."""
     _kernels_only()
 

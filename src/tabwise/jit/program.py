@@ -53,9 +53,17 @@ class Program:
     def run_abreast(self, programs: Sequence["Program"]) -> None:
         """Have the team replay programs that are each for a single thread."""
         self._inner += programs
-        state = _abreast([program._ready().address for program in programs])
+        state = _Abreast(
+            programs=np.array([program._ready().address for program in programs], np.int64),
+            is_claimed=np.zeros(len(programs), np.int64),
+            replay=_replay.address,
+            alone=ALONE,
+        )
         self.lead(_free_programs, state)
         self.run(_replay_abreast, state)
+
+    def replay(self) -> None:
+        self.team.lead(_replay, self._ready())
 
     def _record(self, work: Kernel, state: Struct, is_shared: bool) -> None:
         work.check(state)
@@ -69,23 +77,14 @@ class Program:
         return self.state
 
 
-def replay(programs: Sequence[Program], team: Team) -> None:
-    """Run each program once. Those for a single thread run side by side, on ``team``."""
-    single = [program._ready().address for program in programs if program.team.size == 1]
-    if len(single) > 1:
-        team.run(_replay_abreast, _abreast(single))
-    for program in programs:
-        if program.team.size > 1 or len(single) == 1:
-            program.team.lead(_replay, program._ready())
-
-
-def _abreast(addresses: list[int]) -> _Abreast:
-    return _Abreast(
-        programs=np.array(addresses, np.int64),
-        is_claimed=np.zeros(len(addresses), np.int64),
-        replay=_replay.address,
-        alone=ALONE,
-    )
+def side_by_side(programs: Sequence[Program], team: Team) -> list[Program]:
+    """Programs to replay in turn, in place of these. Those for a single thread become one."""
+    single = [program for program in programs if program.team.size == 1]
+    if len(single) <= 1:
+        return list(programs)
+    joined = Program(team)
+    joined.run_abreast(single)
+    return [joined, *(program for program in programs if program.team.size > 1)]
 
 
 @kernel

@@ -9,7 +9,10 @@ Negative indices do not wrap around. Integers of every width are read as int64, 
 the array's width when stored.
 """
 
+import ctypes
+import math
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 import numpy as np
@@ -21,6 +24,10 @@ class Layout:
 
     element: type
     ndim: int = 1
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return self.element.dtype() if issubclass(self.element, Struct) else np.dtype(self.element)
 
 
 Bytes = Annotated[np.ndarray, Layout(np.uint8)]
@@ -62,12 +69,12 @@ class Struct:
             cls.n_words += 1 + kind.ndim if isinstance(kind, Layout) else 1
 
     def __init__(self, **values: Any) -> None:
-        words = np.zeros(self.n_words, np.int64)
+        words = memoryview(bytearray(8 * max(self.n_words, 1)))
         self.__dict__.update(
-            address=words.ctypes.data, _ints=words.data, _floats=words.view(np.float64).data
+            address=_address(words), _ints=words.cast("q"), _floats=words.cast("d")
         )
         for name, value in values.items():
-            setattr(self, name, value)
+            self.__setattr__(name, value)
 
     @classmethod
     def array(cls, *shape: int) -> np.ndarray:
@@ -75,6 +82,7 @@ class Struct:
         return np.zeros(shape, cls.dtype())
 
     @classmethod
+    @cache
     def dtype(cls) -> np.dtype:
         """The NumPy form of a struct whose fields are all numbers."""
         numbers = {int: np.int64, float: np.float64}
@@ -82,20 +90,20 @@ class Struct:
 
     def __setattr__(self, name: str, value: Any) -> None:
         field = self.fields[name]
-        if field.kind is int:
-            self._ints[field.word] = int(value)
-        elif field.kind is float:
-            self._floats[field.word] = float(value)
+        kind, word = field.kind, field.word
+        if kind is int:
+            self._ints[word] = int(value)
+        elif kind is float:
+            self._floats[word] = float(value)
         elif value is None or value is not self.__dict__.get(name):  # Loops often repeat an array.
-            if isinstance(field.kind, Layout):
-                _check_array(name, value, field.kind)
-                words = (value.ctypes.data, *value.shape)
-            elif isinstance(value, field.kind):
-                words = (value.address,)
+            if type(kind) is Layout:
+                self._ints[word] = _checked_address(name, value, kind)
+                for word, length in enumerate(value.shape, field.word + 1):
+                    self._ints[word] = length
+            elif isinstance(value, kind):
+                self._ints[word] = value.address
             else:
-                raise TypeError(f"{name} must be a {field.kind.__name__}")
-            for position, word in enumerate(words, field.word):
-                self._ints[position] = word
+                raise TypeError(f"{name} must be a {kind.__name__}")
             self.__dict__[name] = value  # Keeps alive the memory that the words point to.
 
     def __getattr__(self, name: str) -> Any:
@@ -119,22 +127,28 @@ class Struct:
         return cls(**values)
 
 
-def _check_array(name: str, array: np.ndarray, layout: Layout) -> None:
-    dtype = layout.element.dtype() if issubclass(layout.element, Struct) else layout.element
+def _address(memory: Any) -> int:
+    """Of writable memory that is not empty. NumPy's own way takes several times as long."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+
+def _checked_address(name: str, array: np.ndarray, layout: Layout) -> int:
     flags = array.flags
-    if array.dtype != dtype or array.ndim != layout.ndim or not flags.c_contiguous:
+    if array.dtype != layout.dtype or array.ndim != layout.ndim or not flags.c_contiguous:
         raise TypeError(
             f"{name} must be a C-ordered {layout.ndim}-D array of {layout.element.__name__}, "
             f"not {array.dtype} of shape {array.shape} and strides {array.strides}"
         )
     if not flags.aligned:
         raise TypeError(f"{name} must be aligned")
+    # A buffer describes a struct's fields in text, which is slow.
+    is_plain = flags.writeable and array.size and layout.dtype.names is None
+    return _address(array) if is_plain else array.ctypes.data
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """Make zeros that start on a cache line, so that no vector or padded row straddles two."""
     line = 64
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + line, np.uint8)
-    skip = -memory.ctypes.data % line
-    return memory[skip : skip + n_bytes].view(dtype).reshape(shape)
+    n_items = math.prod(shape) if isinstance(shape, tuple) else shape
+    memory = np.zeros(n_items * np.dtype(dtype).itemsize + line, np.uint8)
+    return np.ndarray(shape, dtype, memory, -_address(memory) % line)

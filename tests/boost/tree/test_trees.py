@@ -205,6 +205,8 @@ def test_histograms_and_partitions_hold_the_exact_sums(X, largest, n_threads):
     with Team(n_threads) as team:
         team.run(note_leaves, state.partition)
     leaf_of_row = state.partition.leaf_of_row
+    assert state.is_narrow == (largest < 8000)
+    pool = state.narrow if state.is_narrow else state.histograms
     assert (state.leaves["histogram"] >= 0).any()
     for leaf, place in enumerate(state.leaves["histogram"][: state.n_leaves]):
         rows = leaf_of_row == leaf
@@ -215,7 +217,7 @@ def test_histograms_and_partitions_hold_the_exact_sums(X, largest, n_threads):
             if not feature["is_categorical"]:
                 for run in (slice(n_low), slice(n_low, n_codes - (feature["missing_code"] > 0))):
                     sums[:, run] = sums[:, run].cumsum(axis=1)
-            found = state.histograms[place][:, feature["base_slot"] + 1 :][:, :n_codes]
+            found = pool[place][:, feature["base_slot"] + 1 :][:, :n_codes]
             np.testing.assert_array_equal(found, sums)
 
 

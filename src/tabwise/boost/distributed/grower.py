@@ -18,15 +18,14 @@ from tabwise.boost.distributed.histograms import (
 from tabwise.boost.tree.grower import Grower, Shape
 from tabwise.boost.tree.layout import SlotLayout
 from tabwise.boost.tree.next_splits import choose
-from tabwise.boost.tree.packing import DIGIT_BITS
+from tabwise.boost.tree.packing import NARROW_ROWS
 from tabwise.boost.tree.partition import apply_splits
 from tabwise.boost.tree.splits import Tree
-from tabwise.boost.tree.state import COUNT, GRADIENT
+from tabwise.boost.tree.state import COUNT, GRADIENT, has_one_digit
 from tabwise.jit import Team
 from tabwise.support.collective import Collective
 
 _BATCH_BYTES = 2**26
-_NARROW_ROWS = 2 ** (32 - DIGIT_BITS)  # Fewer signed digits than this add up within an int32.
 
 _Sums = tuple[np.ndarray, np.ndarray]  # The histograms, and the root's totals.
 _Splits = tuple[np.ndarray, np.ndarray]  # Splits as plain words, which pickle faster, and levels.
@@ -92,8 +91,7 @@ class DistributedGrower(Grower):
         if growth.is_finished:
             tree = _read(growth.tree, 0)
             return _Orders(trials, [], False, tree, growth.counts, partition.leaf_numbers)
-        has_one_digit = 2 * growth.n_passes == growth.totals.shape[1] - 1
-        is_narrow = has_one_digit and bool(pairs["n_rows"].max() < _NARROW_ROWS)
+        is_narrow = has_one_digit(growth) and bool(pairs["n_rows"].max() < NARROW_ROWS)
         return _Orders(trials, pairs["small"].tolist(), is_narrow)
 
 

@@ -15,7 +15,7 @@ from tabwise.forest.additive import Additive
 from tabwise.forest.editing import first_rounds
 from tabwise.forest.forest import Forest
 from tabwise.forest.predict import add_trees, predict_raw
-from tabwise.jit import Program, Team, replay
+from tabwise.jit import Program, Team, side_by_side
 from tabwise.support.clock import Stopwatch
 from tabwise.table.batches import batches
 
@@ -104,13 +104,21 @@ class Booster:
         return self._builder.watched_scores()
 
 
-def add_round(boosters: Sequence[Booster], abreast: Team) -> None:
-    """Advance all by a round, side by side where their builders allow that."""
-    for _ in range(boosters[0].steps_per_round):
-        programs = [program for booster in boosters if (program := booster.begin_step())]
-        replay(programs, abreast)
-        if any(program.state.is_stopped for program in programs):
-            raise divergence(boosters[0].n_steps - 1)
+class Rounds:
+    """Advances boosters together, side by side on ``team`` where their builders allow that."""
+
+    def __init__(self, boosters: Sequence[Booster], team: Team) -> None:
+        self._boosters, self._team = boosters, team
+        self._joined: list[Program] = []
+
+    def add_one(self) -> None:
+        for _ in range(self._boosters[0].steps_per_round):
+            programs = [program for booster in self._boosters if (program := booster.begin_step())]
+            self._joined = self._joined or side_by_side(programs, self._team)
+            for joined in self._joined:
+                joined.replay()
+            if any(program.state.is_stopped for program in programs):
+                raise divergence(self._boosters[0].n_steps - 1)
 
 
 def _scores(

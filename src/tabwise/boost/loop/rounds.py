@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabwise.boost.data.dataset import Dataset
-from tabwise.boost.loop.booster import Beginning, Booster, Member, add_round
+from tabwise.boost.loop.booster import Beginning, Booster, Member, Rounds
 from tabwise.boost.loop.checkpoint import Checkpoint, Progress
 from tabwise.boost.loop.evaluation import History, Monitor, Scores
 from tabwise.boost.loop.fold import Fold
@@ -123,13 +123,14 @@ def _boost(
         for fold in run.folds
     ]
     boosters = [booster for of_fold in by_fold for booster in of_fold]
+    rounds = Rounds(boosters, abreast)
     n_done, was_stopped = boosters[0].n_rounds * run.stride, False
     total = None if run.patience else run.n_rounds - n_done
     # A trial's bar shows only if the trial is long, and then leaves no trace.
     verbose = None if run.is_trial and context.verbose else context.verbose
     with runtime.progress_bar(run.name.capitalize(), total, verbose) as bar:
         while n_done < run.n_rounds:
-            add_round(boosters, abreast)
+            rounds.add_one()
             runtime.stopwatch.lap("growing")
             watched = [_average_scores(of_fold, run.members) for of_fold in by_fold]
             for scores in monitor.record(watched, min(run.stride, run.n_rounds - n_done)):

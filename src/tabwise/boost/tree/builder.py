@@ -51,8 +51,8 @@ class TreeBuilder(Protocol):
     def begin_step(self, number: int) -> Program | None:
         """Grow a tree for each output, or one for all, and add their values to all scores.
 
-        A builder may instead return a program that does so, for the caller to replay. It stops
-        if the gradients are not finite.
+        A builder may instead return a program that does so, for the caller to replay. That is the
+        same one in every step. It stops if the gradients are not finite.
         """
 
     def take_trees(self) -> list[GrownTrees]:

@@ -12,6 +12,7 @@ from tabwise.boost.tree.state import (
     gain_share,
     leaf_score,
     node_key,
+    planes_of,
 )
 from tabwise.jit import helper, ops
 
@@ -43,7 +44,7 @@ def record_found(growth: Growth, index: int, side: int, finder: int) -> None:
 @helper
 def _describe(growth: Growth, leaf: int, side: int, finder: int, rank: int) -> None:
     split, far = growth.candidates[leaf], growth.far_totals[leaf]
-    histogram = growth.histograms[growth.leaves[leaf].histogram]
+    histogram = planes_of(growth, leaf)
     slot, counts = growth.layout.slot_of_rank[rank >> 1], histogram[COUNT]
     split.leaf, split.parent = leaf, growth.leaves[leaf].parent
     split.feature = growth.layout.feature_of_slot[slot]

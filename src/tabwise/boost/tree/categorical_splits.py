@@ -20,6 +20,7 @@ from tabwise.boost.tree.state import (
     groups_of,
     leaf_score,
     node_key,
+    planes_of,
     shrunk,
 )
 from tabwise.jit import Worker, helper, kernel
@@ -52,7 +53,7 @@ def search_feature(
 ) -> None:
     feature = growth.layout.store.features[index]
     claimed = gain_share(growth.feature_noise, node_key(growth, leaf), index)
-    histogram, limits = growth.histograms[growth.leaves[leaf].histogram], growth.limits
+    histogram, limits = planes_of(growth, leaf), growth.limits
     work, best = growth.workspace[thread], growth.best[finder]
     priority, sums = growth.layout.priority[feature.base_slot + 1], work[_SUMS]
     is_few = feature.n_codes <= FEW_LEVELS

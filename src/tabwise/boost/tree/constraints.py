@@ -60,7 +60,7 @@ def scan_constrained(
     growth: Growth, work: np.ndarray, index: int, start: int, stop: int, missing: int
 ) -> int:
     leaf, total, limits = growth.leaves[index], growth.totals[index], growth.limits
-    histogram, constraints = growth.histograms[leaf.histogram], growth.constraints
+    histogram, constraints = growth.histograms[leaf.planes], growth.constraints
     l1, l2, min_rows, min_hessian = limits.l1, limits.l2, limits.min_rows, limits.min_hessian
     _, score = bounded_step(total[GRADIENT], total[HESSIAN] + l2, l1, leaf)
     extra_count = extra_far(histogram, COUNT, missing)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabwise.boost.tree import categorical_splits, constraints
-from tabwise.boost.tree.cells import LOOKAHEAD
+from tabwise.boost.tree.chunks import LOOKAHEAD
 from tabwise.boost.tree.histograms import COLUMN_CELLS, SWEEP_LANES, build_columns
 from tabwise.boost.tree.layout import PANEL_WIDTH, SlotLayout
 from tabwise.boost.tree.listed_histograms import build_listed
@@ -25,7 +25,7 @@ from tabwise.jit import Team, Worker, fan_out, kernel, ops
 from tabwise.jit.struct import aligned_zeros
 
 POOL_BYTES = 2**29
-_LINE_WORDS = 8
+_LINE_WORDS, _LINE_INTS = 8, 16
 # Dividing a leaf by rows pays once it has about this many rows for each slot of the histogram.
 _ROWS_PER_SLOT = 0.6
 # In cycles: what a row costs in a histogram, besides one for each byte column, and what a listed
@@ -71,6 +71,8 @@ class Grower:
             state.constraints = Constraints()
             search = search_noisy if shape.feature_noise or shape.threshold_noise else search_plain
             state.search_step = (search_vector if shape.n_gradients > 1 else search).address
+            if shape.n_gradients == 1 and not max_batch:  # Pages that stay untouched cost nothing.
+                state.narrow = aligned_zeros(state.histograms.shape, np.int32)
         else:
             state.constraints = constraints.make_constraints(
                 layout, shape.monotone, shape.interaction_sets, len(state.leaves)
@@ -107,7 +109,7 @@ def grow_tree(growth: Growth, worker: Worker) -> None:
 
 def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) -> Growth:
     store, n_planes = layout.store, GRADIENT + shape.n_gradients
-    width = (layout.n_slots // _LINE_WORDS + 1) * _LINE_WORDS
+    width = (layout.n_slots // _LINE_INTS + 1) * _LINE_INTS
     entries_per_row = len(store.slot_rows) / max(store.n_rows, 1)
     row_cycles = _ROW_CYCLES + len(store.columns) + _ENTRY_CYCLES * entries_per_row
     batch_rows = np.inf if max_batch else n_threads**2 * _BATCH_CYCLES / row_cycles

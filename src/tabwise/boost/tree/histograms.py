@@ -7,15 +7,10 @@ it reads those one by one instead.
 
 import numpy as np
 
-from tabwise.boost.tree.cells import (
-    LOOKAHEAD,
-    accumulate_planes,
-    clear_planes,
-    empty_cells,
-    load_chunk,
-)
+from tabwise.boost.tree.chunks import LOOKAHEAD, load_chunk
 from tabwise.boost.tree.layout import Group
 from tabwise.boost.tree.packing import CELL_ROWS
+from tabwise.boost.tree.planes import accumulate, accumulate_planes, clear_planes, empty_cells
 from tabwise.boost.tree.state import Growth, groups_of
 from tabwise.jit import Worker, helper, kernel, ops
 
@@ -31,7 +26,7 @@ _CHUNK_ROWS = CELL_ROWS + 1 - _CROWDED
 def build_columns(growth: Growth, worker: Worker) -> None:
     """The task's columns lie in one panel."""
     layout, task = growth.layout, growth.tasks[worker.index]
-    columns, histogram = groups_of(growth, task), growth.histograms[task.place]
+    columns, place = groups_of(growth, task), task.place
     span = columns[len(columns) - 1] - columns[0] + 1
     by_words = 2 * len(columns) >= span  # A code read by itself costs as much as two from a word.
     n_lanes = span if by_words else len(columns)
@@ -41,10 +36,9 @@ def build_columns(growth: Growth, worker: Worker) -> None:
     is_small = task.last_row - task.first_row <= CELL_ROWS
     chunk_rows = CELL_ROWS if is_small else _CHUNK_ROWS
     for j in range(len(columns) * (not is_small)):
-        clear_planes(histogram, layout.groups[columns[j]].start, layout.groups[columns[j]].stop)
+        clear_planes(growth, place, layout.groups[columns[j]].start, layout.groups[columns[j]].stop)
     for index in range(growth.n_passes):
-        sweep = growth.passes[index]
-        adds = not is_small or sweep.only_heavy > 0
+        adds = not is_small or growth.passes[index].only_heavy > 0
         for skip in range(task.first_row, max(task.last_row, task.first_row + 1), chunk_rows):
             size = min(chunk_rows, task.last_row - skip)
             n_rows = load_chunk(growth, worker, index, skip, size, layout.panels.shape[2])
@@ -66,10 +60,10 @@ def build_columns(growth: Growth, worker: Worker) -> None:
                     if is_small:
                         _accumulate_cells(layout.runs, group, own)
                     if is_last or _is_crowded(own):
-                        empty_cells(own, histogram, group.start, sweep, index == 0, adds)
+                        empty_cells(growth, own, place, group.start, index, adds)
                 first = last
     for j in range(len(columns) * (not is_small)):
-        accumulate_planes(layout.runs, layout.groups[columns[j]], histogram)
+        accumulate_planes(growth, place, layout.groups[columns[j]])
 
 
 @helper
@@ -148,9 +142,4 @@ def _is_crowded(cells: np.ndarray) -> bool:
 @helper
 def _accumulate_cells(runs: np.ndarray, group: Group, cells: np.ndarray) -> None:
     for run in range(group.first_run, group.last_run):
-        own, running = cells[runs[run, 0] - group.start : runs[run, 1] - group.start], 0
-        for i in range(0, len(own) - 1, 2):  # In twos, which halves the cost of the loop itself.
-            own[i] = running = running + own[i]
-            own[i + 1] = running = running + own[i + 1]
-        if len(own) & 1:
-            own[len(own) - 1] += running
+        accumulate(cells[runs[run, 0] - group.start : runs[run, 1] - group.start])

@@ -39,6 +39,7 @@ class Group(Struct):
     first_special: int
     last_special: int
     has_numeric: int
+    has_categorical: int
     only_feature: int  # -1 if it has several.
 
 
@@ -106,6 +107,7 @@ def _make_groups(layout: SlotLayout) -> None:
         groups[names[0]], groups[names[1]] = positions[:-1], positions[1:]
     firsts = np.searchsorted(first, bounds)
     groups["has_numeric"] = np.diff(starts(is_numeric)[firsts]) > 0
+    groups["has_categorical"] = np.diff(starts(~is_numeric)[firsts]) > 0
     groups["only_feature"] = np.where(np.diff(firsts) == 1, np.r_[stored, -1][firsts[:-1]], -1)
 
 

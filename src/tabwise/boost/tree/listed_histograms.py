@@ -1,56 +1,44 @@
 """Sum the listed features' part of a histogram. Its time follows the non-zeros and the slots."""
 
-import numpy as np
-
-from tabwise.boost.tree.cells import (
-    LOOKAHEAD,
-    accumulate_planes,
-    clear_planes,
-    empty_cells,
-    load_chunk,
-)
-from tabwise.boost.tree.packing import CELL_ROWS, unpack
-from tabwise.boost.tree.state import COUNT, Growth, groups_of
+from tabwise.boost.tree.chunks import LOOKAHEAD, load_chunk
+from tabwise.boost.tree.packing import CELL_ROWS
+from tabwise.boost.tree.planes import accumulate_planes, clear_planes, empty_cells
+from tabwise.boost.tree.state import Growth, groups_of
 from tabwise.jit import Worker, helper, kernel, ops
 
 
 @kernel
 def build_listed(growth: Growth, worker: Worker) -> None:
     layout, task = growth.layout, growth.tasks[worker.index]
-    groups, histogram = groups_of(growth, task), growth.histograms[task.place]
+    groups, place = groups_of(growth, task), task.place
     base, cells = layout.store.first_listed_slot, growth.listed_cells[worker.index]
     start, stop = layout.groups[groups[0]].start, layout.groups[groups[len(groups) - 1]].stop
     # A cell that may fill up is emptied on the spot, onto planes that must then start at zero.
     is_small = task.last_row - task.first_row < CELL_ROWS
     if not is_small:
-        clear_planes(histogram, start, stop)
+        clear_planes(growth, place, start, stop)
     for index in range(growth.n_passes):
         sweep, n_added = growth.passes[index], 0
         for skip in range(task.first_row, task.last_row, CELL_ROWS):
             size = min(CELL_ROWS, task.last_row - skip)
             n_loaded = load_chunk(growth, worker, index, skip, size, max(layout.row_width, 1))
-            _add_listed_rows(growth, worker, n_loaded, start - base, stop - base, histogram, index)
+            _add_listed_rows(growth, worker, n_loaded, start - base, stop - base, index)
             n_added += n_loaded
         adds = not is_small or sweep.only_heavy > 0
         if n_added > 0 or not adds:
             own = cells[start - base : stop - base]
-            empty_cells(own, histogram, start, sweep, index == 0, adds)
+            empty_cells(growth, own, place, start, index, adds)
     for j in range(len(groups)):
-        accumulate_planes(layout.runs, layout.groups[groups[j]], histogram)
+        accumulate_planes(growth, place, layout.groups[groups[j]])
 
 
 @helper
 def _add_listed_rows(
-    growth: Growth,
-    worker: Worker,
-    n_rows: int,
-    start: int,
-    stop: int,
-    histogram: np.ndarray,
-    index: int,
+    growth: Growth, worker: Worker, n_rows: int, start: int, stop: int, index: int
 ) -> None:
     rows, addends = growth.chunk_rows[worker.index], growth.chunk_addends[worker.index]
-    layout, cells, sweep = growth.layout, growth.listed_cells[worker.index], growth.passes[index]
+    layout, cells = growth.layout, growth.listed_cells[worker.index]
+    place = growth.tasks[worker.index].place
     row_start, row_slots, base = layout.row_start, layout.row_slots, layout.store.first_listed_slot
     last_row, width = layout.store.n_rows - 1, layout.row_width
     for i in range(n_rows):
@@ -68,11 +56,6 @@ def _add_listed_rows(
         for k in range(first, last):
             slot = row_slots[k]
             if start <= slot < stop:
-                cell = cells[slot] + addend
+                cells[slot] = cell = cells[slot] + addend
                 if cell & CELL_ROWS == CELL_ROWS:
-                    count, middle, top = unpack(cell)
-                    histogram[COUNT, base + slot] += count * (index == 0)
-                    histogram[sweep.middle_plane, base + slot] += sweep.scale * middle
-                    histogram[sweep.top_plane, base + slot] += sweep.scale * top
-                    cell = 0
-                cells[slot] = cell
+                    empty_cells(growth, cells[slot : slot + 1], place, base + slot, index, True)

@@ -12,7 +12,8 @@ children are summed from their rows if its turn ever comes.
 import numpy as np
 
 from tabwise.boost.tree.candidates import record_found
-from tabwise.boost.tree.state import COUNT, HESSIAN, Growth
+from tabwise.boost.tree.packing import NARROW_ROWS
+from tabwise.boost.tree.state import COUNT, HESSIAN, Growth, has_one_digit
 from tabwise.jit import Worker, helper, kernel, ops
 
 # A split far down the order is likely to be pushed out of the tree by the children of those before
@@ -40,9 +41,14 @@ def choose(growth: Growth, worker: Worker) -> None:
             leaf = -1 if is_full else _likely_leaf(growth, n_left)
             if leaf < 0:
                 break
+    n_searched = 0
     for k in range(growth.n_pairs):
         pair = growth.pairs[k]
         pair.place = growth.leaves[pair.small].histogram = _take_histogram(growth)
+        for side in range(1 + (pair.large >= 0)):
+            searched = growth.leaves[pair.large if side else pair.small]
+            searched.planes = n_searched if growth.is_narrow else searched.histogram
+            n_searched += 1
 
 
 @helper
@@ -52,7 +58,8 @@ def _plant(growth: Growth) -> None:
     root.path, root.lower, root.upper = 1, -np.inf, np.inf
     growth.n_leaves, growth.tree.n_splits, growth.partition.tree.n_splits = 1, 0, 0
     growth.node_of_leaf[0] = growth.is_finished = growth.n_pairs = 0
-    growth.n_free = growth.pool_size
+    fits = has_one_digit(growth) and growth.totals[0, COUNT] < NARROW_ROWS
+    growth.is_narrow, growth.n_free = fits and len(growth.narrow) > 0, growth.pool_size
     for place in range(growth.pool_size):
         growth.free[place] = place
     _add_node(growth, 0, 0)

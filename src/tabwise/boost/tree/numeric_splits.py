@@ -14,6 +14,7 @@ import numpy as np
 
 from tabwise.boost.data.randomness import quick_uniform
 from tabwise.boost.tree.layout import Group
+from tabwise.boost.tree.planes import add_planes, count_at, widen
 from tabwise.boost.tree.screening import may_gain
 from tabwise.boost.tree.state import (
     COUNT,
@@ -27,6 +28,7 @@ from tabwise.boost.tree.state import (
     groups_of,
     leaf_score,
     node_key,
+    planes_of,
     shrunk,
 )
 from tabwise.jit import Kernel, Worker, helper, kernel, ops
@@ -46,24 +48,29 @@ def make_search(scan: Scan, name: str, is_screened: bool = True) -> Kernel:
         for j in range(len(groups)):
             group = layout.groups[groups[j]]
             _complete(growth, pair, group)
-            for side in range(2 * group.has_numeric):
+            for side in range(2):
                 leaf = pair.large if side else pair.small
                 if leaf < 0 or not growth.leaves[leaf].is_open:
                     continue
-                counts = growth.histograms[growth.leaves[leaf].histogram, COUNT]
+                is_wide = group.has_categorical
+                if is_wide:
+                    widen(growth, leaf, group)
                 # First every slot as it is, then each feature's slots with its missing rows.
                 start, stop, missing = group.start, group.stop, -1
-                for k in range(group.first_special - 1, group.last_special):
+                for k in range(group.first_special - group.has_numeric, group.last_special):
                     if k >= group.first_special:
                         feature = layout.store.features[layout.special[k]]
                         start = feature.base_slot + 1
                         stop = missing = feature.base_slot + feature.missing_code
-                        if feature.is_categorical or counts[missing] == 0:
+                        if feature.is_categorical or count_at(growth, leaf, missing) == 0:
                             continue
                     if is_screened and best[side]:
                         gain = _gain_to_beat(growth, leaf, group, best[side])
                         if not may_gain(growth, leaf, start, stop, missing, gain):
                             continue
+                    if not is_wide:
+                        widen(growth, leaf, group)
+                        is_wide = 1
                     best[side] = max(best[side], scan(growth, work, leaf, start, stop, missing))
 
     search.__name__, search.__module__ = name, scan.__module__  # These key the cache.
@@ -81,16 +88,10 @@ def _gain_to_beat(growth: Growth, leaf: int, group: Group, key: int) -> float:
 @helper
 def _complete(growth: Growth, pair: Pair, group: Group) -> None:
     """Add up the threads' parts of the small leaf, and take it from its parent for the large."""
-    histograms, start, stop = growth.histograms, group.start, group.stop
     for part in range(pair.first_part, pair.last_part + (pair.large >= 0)):
-        if part < pair.last_part:
-            target, source, sign = pair.place, part, 1.0
-        else:
-            target, source, sign = growth.leaves[pair.large].histogram, pair.place, -1.0
-        for plane in range(histograms.shape[1]):
-            sums, others = histograms[target, plane], histograms[source, plane]
-            for slot in range(start, stop):
-                sums[slot] = ops.multiply_add(sign, others[slot], sums[slot])  # It is exact.
+        is_part = part < pair.last_part
+        target = pair.place if is_part else growth.leaves[pair.large].histogram
+        add_planes(growth, target, part if is_part else pair.place, group, not is_part)
 
 
 @helper
@@ -104,7 +105,7 @@ def _sum_squares(
     growth: Growth, work: np.ndarray, leaf: int, first: int, size: int, missing: int
 ) -> None:
     """Put each side's squared gradients, over all planes but the first, in ``work``."""
-    histogram, total = growth.histograms[growth.leaves[leaf].histogram], growth.totals[leaf]
+    histogram, total = planes_of(growth, leaf), growth.totals[leaf]
     far_squares, near_squares = work[0], work[1]
     l1 = growth.limits.l1
     for i in range(size):
@@ -125,7 +126,7 @@ def _make_scan(is_noisy: bool, is_vector: bool) -> Scan:
     def scan(
         growth: Growth, work: np.ndarray, leaf: int, start: int, stop: int, missing: int
     ) -> int:
-        histogram, limits = growth.histograms[growth.leaves[leaf].histogram], growth.limits
+        histogram, limits = planes_of(growth, leaf), growth.limits
         counts, hessians, gradients = histogram[COUNT], histogram[HESSIAN], histogram[GRADIENT]
         total, score, l1, l2 = growth.totals[leaf], leaf_score(growth, leaf), limits.l1, limits.l2
         # Whatever does not depend on the slot is read here, or folded into bounds and offsets.

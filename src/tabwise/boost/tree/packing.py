@@ -21,6 +21,7 @@ _TOP_SHIFT = _COUNT_BITS + _LANE_BITS
 _DIGIT_SHIFT = 64 - DIGIT_BITS
 _DIGIT_MASK = 2**DIGIT_BITS - 1
 CELL_ROWS = 2**_COUNT_BITS - 1
+NARROW_ROWS = 2 ** (32 - DIGIT_BITS)  # Fewer signed digits than this add up within an int32.
 
 # AVX2 has no signed shift of 64-bit integers, and cannot convert them to floats. So signed fields
 # are read with a bias that makes them positive, and that is taken off afterwards.
@@ -68,3 +69,11 @@ def unpack(cell: int) -> tuple[float, float, float]:
     middle = ops.bits_float(biased >> _COUNT_BITS & _LANE_MASK | _WHOLE_BITS)
     top = ops.bits_float(biased >> _TOP_SHIFT & _LANE_MASK | _WHOLE_BITS)
     return count - _WHOLE, middle - (_WHOLE + _LANE_BIAS), top - (_WHOLE + _LANE_BIAS)
+
+
+@helper
+def unpack_narrow(cell: int) -> tuple[int, int, int]:
+    """As `unpack`, for storing as int32."""
+    middle = np.int32(cell >> _TOP_SHIFT - 32) >> 32 - _LANE_BITS
+    top = np.int32(cell + (_LANE_BIAS << _COUNT_BITS) >> 32) >> 32 - _LANE_BITS
+    return cell & CELL_ROWS, int(middle), int(top)

@@ -1,39 +1,63 @@
-"""Rule out a range of thresholds for a third of the cost of scoring them.
+"""Rule out a range of thresholds for a fifth of the cost of scoring them.
 
 Most columns hold no threshold as good as the best so far. With H' = H + λ on each side, and sums
 G and H' over both, the two sides' scores add up to
 
     G²/H' + d² H' / (H'far H'near),  where d = Gfar - H'far G/H'.
 
-Comparing that with a bound takes no division. The L1 penalty only lowers a score, so leaving it out
-rules out nothing that could win. The screen errs on that side alone, and so never changes a tree.
+Comparing that with a bound takes no division, and float32 is precise enough. The L1 penalty only
+lowers a score, so leaving it out rules out nothing that could win. The screen errs on that side
+alone, and so never changes a tree.
 """
 
-from tabwise.boost.tree.state import COUNT, GRADIENT, HESSIAN, Growth, extra_far, leaf_score
+import numpy as np
+
+from tabwise.boost.tree.state import COUNT, GRADIENT, HESSIAN, Growth, leaf_score
 from tabwise.jit import helper, ops
 
-# Covers the rounding errors here and in the scan. They are at their worst, some 4% of a gain, for
-# the least gain that counts and the lightest side that the sums can hold.
-_MARGIN = 15 / 16
+# Bounds the error of d as a share of G, and that of H'near as a share of H'.
+_ERROR = 2.0**-20
+# With an error e in d, the true d² is at most d² / m + e² / (1 - m). Another such margin m covers
+# the scan's own errors, which stay below 1% of the least gain that counts.
+_MARGIN = 63 / 64
 
 
 @helper
 def may_gain(growth: Growth, leaf: int, start: int, stop: int, missing: int, gain: float) -> bool:
     """False only if no allowed threshold among these slots gains as much as ``gain``."""
-    histogram, limits = growth.histograms[growth.leaves[leaf].histogram], growth.limits
-    counts, hessians, gradients = histogram[COUNT], histogram[HESSIAN], histogram[GRADIENT]
-    total, both = growth.totals[leaf], growth.totals[leaf, HESSIAN] + 2 * limits.l2
+    place = growth.leaves[leaf].histogram
+    if growth.is_narrow:
+        return _screen(growth, growth.narrow[place], leaf, start, stop, missing, gain)
+    return _screen(growth, growth.histograms[place], leaf, start, stop, missing, gain)
+
+
+@helper
+def _screen(
+    growth: Growth, sums: np.ndarray, leaf: int, start: int, stop: int, missing: int, gain: float
+) -> bool:
+    counts, hessians, gradients = sums[COUNT], sums[HESSIAN], sums[GRADIENT]
+    total, limits = growth.totals[leaf], growth.limits
+    both = total[HESSIAN] + 2 * limits.l2
     mean = total[GRADIENT] / both
-    bound = (_MARGIN * gain + (leaf_score(growth, leaf) - mean * total[GRADIENT])) / both
-    extra_hessian = extra_far(histogram, HESSIAN, missing) + limits.l2
-    extra_gradient = extra_far(histogram, GRADIENT, missing)
-    middle = total[COUNT] / 2 - extra_far(histogram, COUNT, missing)
-    reach = total[COUNT] / 2 - limits.min_rows + 0.25  # Counts are whole, so this admits no more.
-    signs = 0
+    bound = _MARGIN * (_MARGIN * gain + (leaf_score(growth, leaf) - mean * total[GRADIENT])) / both
+    if not bound > 0:
+        return True
+    extra_count = counts[missing] if missing >= 0 else 0
+    extra_hessian = np.float32((hessians[missing] if missing >= 0 else 0) + limits.l2)
+    extra_gradient = np.float32(gradients[missing] if missing >= 0 else 0)
+    # The missing rows' sums may all but cancel a slot's, and leave their own rounding errors.
+    error = _ERROR * (abs(total[GRADIENT]) + abs(extra_gradient))
+    slope, slack = np.float32(-mean), np.float32(-error * error / (1 - _MARGIN))
+    falling, highest = np.float32(-bound), np.float32(bound * both * (1 - _ERROR))
+    # Rounding keeps numbers in order, so it shuts out no count that is allowed.
+    fewest = np.float32(limits.min_rows - extra_count)
+    most = np.float32(total[COUNT] - limits.min_rows - extra_count)
+    signs = np.int32(0)  # Signs combine faster than comparisons do.
     for slot in range(start, stop):
-        far = hessians[slot] + extra_hessian
-        deviation = ops.multiply_add(far, -mean, gradients[slot] + extra_gradient)
-        shortfall = ops.multiply_add(deviation, -deviation, bound * far * (both - far))
-        imbalance = abs(counts[slot] - middle) - reach
-        signs |= ops.float_bits(shortfall) & ops.float_bits(imbalance)  # Both must be negative.
-    return signs < 0
+        far, count = np.float32(hessians[slot]) + extra_hessian, np.float32(counts[slot])
+        deviation = np.float32(gradients[slot]) + ops.multiply_add(far, slope, extra_gradient)
+        needed = ops.multiply_add(far, ops.multiply_add(far, falling, highest), slack)
+        shortfall = ops.multiply_add(deviation, -deviation, needed)
+        outside = ops.float_bits(count - fewest) | ops.float_bits(most - count)
+        signs = np.int32(signs | np.int32(ops.float_bits(shortfall) & ~outside))
+    return bool(signs < 0)

@@ -1,7 +1,7 @@
 """The state of a growing tree, which the steps of `tabwise.boost.tree.grower` read and advance.
 
-All sums are whole numbers of fixed-point units, held in float64 and below 2**53. Adding them is
-therefore exact, and the order of the additions, and so the number of threads, cannot matter.
+All sums are whole numbers of fixed-point units, held as int32 or as float64 below 2**53. Adding
+them is therefore exact, and neither its order nor the number of threads can matter.
 """
 
 from typing import Annotated
@@ -32,6 +32,7 @@ class Leaf(Struct):
     parent: int  # The trial that made it.
     path: int  # 1 for the root; a child doubles it, and the far one adds 1.
     histogram: int  # Its place in the pool, or -1.
+    planes: int  # Where in `Growth.histograms` a search finds its sums.
     is_open: int  # Whether it is large and shallow enough to be searched.
     urgency: int  # The highest is split next; 0 if it has no split.
     lower: float  # Monotone constraints bound its value.
@@ -149,6 +150,8 @@ class Growth(Struct):
 
     # Histograms by (place, plane, slot): the pool, then one for each thread but the first.
     histograms: Doubles3
+    narrow: Annotated[np.ndarray, Layout(np.int32, 3)]  # See `tabwise.boost.tree.planes`.
+    is_narrow: int
     pool_size: int
     free: Longs
     n_free: int
@@ -187,6 +190,16 @@ class Growth(Struct):
 def groups_of(growth: Growth, task: Task) -> np.ndarray:
     groups = growth.listed_groups if task.is_listed else growth.columns
     return groups[task.first_group : task.last_group]
+
+
+@helper
+def has_one_digit(growth: Growth) -> bool:
+    return 2 * growth.n_passes == growth.totals.shape[1] - 1
+
+
+@helper
+def planes_of(growth: Growth, leaf: int) -> np.ndarray:
+    return growth.histograms[growth.leaves[leaf].planes]
 
 
 @helper

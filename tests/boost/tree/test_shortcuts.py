@@ -1,0 +1,75 @@
+"""What saves work in growing a tree must not change it: screening, narrow sums and batches."""
+
+import numpy as np
+import pytest
+
+import tabwise as tw
+from tabwise.boost.tree import grower, numeric_splits
+from tests.boost.samples import assert_same_forest, classifier, mixed, regressor, scattered
+
+UNSCREENED = numeric_splits.make_search(numeric_splits.scan_vector, "unscreened", is_screened=False)
+
+
+def draw_fit(seed):
+    """Near ties, pure leaves far from zero, outliers, gaps and penalties, each at random."""
+    rng = np.random.default_rng(seed)
+    n_rows = int(rng.choice([200, 5000]))
+    X = rng.normal(size=(n_rows, 1)) + rng.normal(size=(n_rows, 9)) * rng.choice([0.01, 1])
+    y = rng.choice([0, 1e3]) * (X[:, 8] > 0) + X[:, 4] + rng.standard_t(rng.choice([1, 9]), n_rows)
+    X[rng.random(X.shape) < rng.choice([0, 0.3])] = np.nan
+    weights = rng.lognormal(0, 4, n_rows) if rng.random() < 0.3 else None
+    choices = {
+        "reg_alpha": [0.0, 5.0],
+        "reg_lambda": [0.0, 100.0],
+        "min_child_samples": [1, 20],
+        "feature_noise": [0.0, 0.5],
+        "colsample_bytree": [1.0, 0.7, 0.3],
+    }
+    settings = {name: values[rng.integers(len(values))] for name, values in choices.items()}
+    if seed % 2:
+        return classifier(num_leaves=40, **settings), (X, y > np.median(y), weights)
+    return regressor(num_leaves=40, **settings), (X, y, weights)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_screen_rules_out_no_split_that_would_win(seed, monkeypatch):
+    (screened, arguments), (unscreened, _) = draw_fit(seed), draw_fit(seed)
+    screened.fit(*arguments)
+    monkeypatch.setattr(grower, "search_plain", UNSCREENED)
+    monkeypatch.setattr(grower, "search_noisy", UNSCREENED)
+    assert_same_forest(screened, unscreened.fit(*arguments))
+
+
+@pytest.mark.parametrize("pool_bytes", [0, 200_000, 2**29])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"objective": "mae", "sampling": "uniform", "subsample": 0.6},
+        {"grow_policy": "depthwise", "colsample_bytree": 0.5},
+        {"interaction_constraints": [[0, 1], [1, 2, 3]], "monotone_constraints": {0: 1}},
+    ],
+    ids=["plain", "medians of a sample", "by depth", "constraints"],
+)
+@pytest.mark.parametrize("table", [mixed, scattered])
+def test_batches_of_trials_leave_the_tree_that_single_splits_grow(
+    table, settings, pool_bytes, monkeypatch
+):
+    X, y = table(6000)
+    single = regressor(num_leaves=30, n_jobs=1, **settings).fit(X, y)
+    monkeypatch.setattr("tabwise.boost.loop.rounds._CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(grower, "_BATCH_CYCLES", 10**9)
+    monkeypatch.setattr(grower, "POOL_BYTES", pool_bytes)
+    assert_same_forest(single, regressor(num_leaves=30, n_jobs=5, **settings).fit(X, y))
+
+
+def test_cells_that_fill_up_at_different_times_lose_no_row():
+    """Each column's commonest code has another share of more rows than narrow sums can hold."""
+    rng = np.random.default_rng(0)
+    shares = np.array([0.97, 0.3, 0.13, 0.01])
+    X = np.where(rng.random((300_000, 4)) < shares, 1, rng.integers(2, 200, (300_000, 4)))
+    for column in range(4):
+        is_common = X[:, column] == 1
+        model = tw.BoostRegressor(preset="plain", n_estimators=1, num_leaves=2).fit(X, is_common)
+        assert model.forest_.feature.tolist() == [column]
+        assert sorted(model.forest_.leaf_count) == sorted(np.bincount(is_common))
