@@ -18,11 +18,12 @@ from tabwise.boost.tree.grower import grow_tree
 from tabwise.boost.tree.leaf_values import ScoreUpdate, add_values, sum_by_leaf
 from tabwise.boost.tree.local_builder import LocalBuilder
 from tabwise.boost.tree.magnitudes import measure
-from tabwise.boost.tree.partition import note_leaves, route
+from tabwise.boost.tree.partition import note_leaves
 from tabwise.boost.tree.quantization import (
     fill_addends,
     round_rows,
 )
+from tabwise.boost.tree.routing import route
 from tabwise.boost.tree.row_sampling import Sampler
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS, Split, listed_levels
 from tabwise.boost.tree.tree_jobs import (
@@ -135,10 +136,10 @@ class CompiledBuilder(LocalBuilder):
         program.run(sum_by_leaf, job.summing)
         program.lead(finish_tree, job)
         if self._sampler is not None:
-            route(growth.partition, program)
+            program.run(route, growth.partition)
         for partition, update in [(None, builder._update), *builder._watched]:
             if partition is not None:
-                route(partition, program)
+                program.run(route, partition)
             own = ScoreUpdate(leaf_of_row=update.leaf_of_row, scores=update.scores)
             own.values, own.first_output = job.values, index * self._width
             program.run(add_values, own)

@@ -23,9 +23,10 @@ from tabwise.boost.tree.layout import SlotLayout
 from tabwise.boost.tree.leaf_quantiles import FindQuantiles, LeafQuantiles
 from tabwise.boost.tree.leaf_values import LeafSums, ScoreUpdate, add_values
 from tabwise.boost.tree.magnitudes import Measure, Measured
-from tabwise.boost.tree.partition import Partition, make_partition, note_leaves, route
+from tabwise.boost.tree.partition import Partition, make_partition, note_leaves
 from tabwise.boost.tree.penalties import Penalties, newton_step, set_limits
 from tabwise.boost.tree.quantization import FixedPoint, choose_unit
+from tabwise.boost.tree.routing import route
 from tabwise.boost.tree.row_sampling import Sampler
 from tabwise.boost.tree.settings import TreeSettings
 from tabwise.boost.tree.sketch import Sketch
@@ -140,7 +141,7 @@ class LocalBuilder:
         self._team.run(note_leaves, self._growth.partition)
 
     def _route(self, partition: Partition) -> None:
-        route(partition, self._team)
+        self._team.run(route, partition)
 
     def _add_tree(self, number: int, output: int) -> None:
         self._trees.append(tree := self._grow(number, output))

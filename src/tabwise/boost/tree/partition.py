@@ -13,7 +13,7 @@ import numpy as np
 from tabwise.boost.binning.store import Feature, Store
 from tabwise.boost.data.segments import BLOCK
 from tabwise.boost.tree.splits import Split, Tree
-from tabwise.jit import Program, Struct, Team, Worker, helper, kernel, ops
+from tabwise.jit import Struct, Worker, helper, kernel, ops
 from tabwise.jit.struct import Bytes, Bytes2, Layout, Longs, Longs2, aligned_zeros
 
 ROW_MASK = 2**32 - 1
@@ -42,9 +42,10 @@ class Partition(Struct):
     n_applied: Longs2  # By thread: how many of the tree's splits its spans reflect.
     is_far: Bytes2  # Scratch by thread: for each code of a byte column.
     marks: Bytes2  # Scratch by thread: for each row, when the feature is listed.
-    skipped: Bytes  # `route` leaves out the rows flagged here. Empty if there are none.
+    skipped: Bytes  # The rows that `route` may leave out. Empty if there are none.
     leaf_of_row: LeafNumbers
     leaf_numbers: Longs  # What `note_leaves` calls each leaf. Empty if by its own number.
+    steps: Longs  # The addresses of `apply_splits` and `note_leaves`.
 
 
 def make_partition(store: Store, tree: Tree, n_threads: int) -> Partition:
@@ -61,14 +62,8 @@ def make_partition(store: Store, tree: Tree, n_threads: int) -> Partition:
         is_far=aligned_zeros((n_threads, _N_BYTE_CODES), np.uint8),
         marks=np.zeros((n_threads, n_rows if len(store.slot_start) > 1 else 0), np.uint8),
         leaf_of_row=aligned_zeros(n_rows, np.uint16),
+        steps=np.array([apply_splits.address, note_leaves.address], np.int64),
     )
-
-
-def route(partition: Partition, team: Team | Program) -> None:
-    """Find the leaves of rows that the tree was not grown on."""
-    team.run(_list_rows, partition)
-    team.run(apply_splits, partition)
-    team.run(note_leaves, partition)
 
 
 @helper
@@ -77,17 +72,6 @@ def start_root(partition: Partition, thread: int, stop: int) -> None:
     root = partition.spans[thread, 0]
     root.buffer, root.start, root.stop = 0, partition.shard_start[thread], stop
     partition.n_applied[thread, 0] = 0
-
-
-@kernel
-def _list_rows(partition: Partition, worker: Worker) -> None:
-    entries, skipped, n_rows = partition.entries[0], partition.skipped, partition.store.n_rows
-    position = partition.shard_start[worker.index]
-    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
-        for row in range(start, min(start + BLOCK, n_rows)):
-            entries[position] = row
-            position += 1 - skipped[row] if len(skipped) else 1
-    start_root(partition, worker.index, position)
 
 
 @kernel

@@ -1,0 +1,80 @@
+"""Find the leaves of rows that a tree was not grown on: held-out rows, and those not sampled.
+
+Where it can, this applies every split to a block of rows at once, with a byte for each row's leaf.
+That takes a few vector instructions a split, and is several times as fast as dividing lists.
+"""
+
+from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.tree.partition import Partition, start_root
+from tabwise.jit import Worker, helper, kernel, lanes, ops
+from tabwise.jit.lanes import N_LANES
+
+_MOST_LEAVES = 256
+_MOST_LEVELS = 800  # Each takes a comparison, and this many take as long as the lists would.
+_LINE = 64
+
+
+@kernel
+def route(partition: Partition, worker: Worker) -> None:
+    """Fill ``leaf_of_row``."""
+    tree, store = partition.tree, partition.store
+    is_suitable, n_levels = tree.n_splits < _MOST_LEAVES and store.n_rows >= N_LANES, 0
+    for index in range(tree.n_splits):
+        feature = store.features[tree.splits[index].feature]
+        is_suitable &= feature.column >= 0 or feature.n_codes == 0
+        n_levels += tree.splits[index].n_levels
+    if not is_suitable or n_levels > _MOST_LEVELS:
+        _route_lists(partition, worker)
+        return
+    for start in range(worker.index * BLOCK, store.n_rows, worker.count * BLOCK):
+        for first in range(start, min(start + BLOCK, store.n_rows), N_LANES):
+            _sweep(partition, worker.index, first)
+
+
+@helper
+def _sweep(partition: Partition, thread: int, first: int) -> None:
+    tree, store = partition.tree, partition.store
+    start = min(first, store.n_rows - N_LANES)  # The last block reaches back, to be a whole one.
+    leaves = lanes.splat(0)
+    for index in range(tree.n_splits):
+        split = tree.splits[index]
+        feature = store.features[split.feature]
+        if feature.n_codes == 0:  # Every row of this table has the default.
+            continue
+        column = store.columns[feature.column][start:]
+        for line in range(N_LANES, 2 * N_LANES, _LINE):  # The hardware cannot follow so many.
+            ops.prefetch(column, line)
+        codes, offset = lanes.load(column), feature.offset
+        is_here = lanes.equal(leaves, lanes.splat(split.leaf))
+        moved, last = lanes.where(is_here, lanes.splat(index + 1), leaves), split.last_code
+        if 0 < split.first_code <= feature.n_codes:
+            is_above = lanes.greater(codes, lanes.splat(offset + split.first_code - 1))
+            is_beyond = lanes.greater(codes, lanes.splat(offset + min(last, feature.n_codes)))
+            leaves = lanes.where(is_beyond, leaves, lanes.where(is_above, moved, leaves))
+        for i in range(split.n_levels + split.missing_far):
+            code = tree.levels[index, i] if i < split.n_levels else feature.missing_code
+            if 0 < code <= feature.n_codes:
+                leaves = lanes.where(lanes.equal(codes, lanes.splat(offset + code)), moved, leaves)
+    found, numbers = partition.is_far[thread], partition.leaf_numbers
+    lanes.store(found, leaves)
+    for i in range(first - start, N_LANES):
+        partition.leaf_of_row[start + i] = numbers[found[i]] if len(numbers) else found[i]
+
+
+@kernel
+def route_lists(partition: Partition, worker: Worker) -> None:
+    """As `route`, but always by lists, which it leaves in the partition."""
+    _route_lists(partition, worker)
+
+
+@helper
+def _route_lists(partition: Partition, worker: Worker) -> None:
+    entries, skipped, n_rows = partition.entries[0], partition.skipped, partition.store.n_rows
+    position = partition.shard_start[worker.index]
+    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        for row in range(start, min(start + BLOCK, n_rows)):
+            entries[position] = row
+            position += 1 - skipped[row] if len(skipped) else 1
+    start_root(partition, worker.index, position)
+    for step in range(len(partition.steps)):
+        ops.call(partition.steps[step], partition, worker)
