@@ -154,6 +154,13 @@ def test_a_trend_goes_on_as_far_as_it_was_steady(heights, least, most):
     assert least <= continue_trend(term).values[-2, 0] - heights[-1] <= most
 
 
+def test_a_long_rise_still_counts_after_a_pause():
+    heights = np.minimum(np.arange(17.0), 12)
+    term = Term(CURVE, 0, np.r_[0, heights, 0, 0][:, None], np.r_[-16, np.arange(17.0), 32])
+    # Between the pause's flat line and the whole span's rise of 12.
+    assert 6 < continue_trend(term).values[-2, 0] - heights[-1] < 10
+
+
 def test_effects_that_cancel_still_do_a_little_beyond_the_rows():
     rng = np.random.default_rng(0)
     level, gap = rng.normal(size=(2, 200))
