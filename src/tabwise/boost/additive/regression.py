@@ -32,6 +32,9 @@ _BORROWED = 2.0  # A group counts as having this many more coefficients, of its 
 _BORROWED_BY_ONE = 1.0  # The same for one sparse coefficient and its group.
 _CONJUGATE_STEPS = 12  # Each Newton step starts where the last ended, so a few will do.
 _MOST_HALVINGS = 10
+# The inputs' Hessian is most of a step's cost. An older one still gives a good step while the rows'
+# Hessians have changed by less than this share.
+_STALE_HESSIANS = 0.15
 
 Differentiate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From scores by (row, output) to the gradients and Hessians there, in the same shape."""
@@ -169,12 +172,17 @@ class _NewtonSystem:
     def has_seen(self, hessians: np.ndarray) -> bool:
         return np.array_equal(hessians, self._hessians)
 
+    def _is_stale(self, hessians: np.ndarray) -> bool:
+        if len(self._hessians) == 0:
+            return True
+        return bool(np.abs(hessians - self._hessians).sum() > _STALE_HESSIANS * hessians.sum())
+
     def solve(
         self, hessians: np.ndarray, penalties: np.ndarray, descent: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The step, and the degree of freedom, from 0 to 1, that each coefficient has left."""
         design, n_dense = self._design, self._design.n_dense
-        if not self.has_seen(hessians):
+        if self._is_stale(hessians):
             weighted = design.dense * np.sqrt(hessians)[:, None]
             self._hessians, self._gram = hessians, weighted.T @ weighted
             if design.sparse is not None:
