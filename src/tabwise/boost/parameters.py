@@ -157,7 +157,10 @@ class BoostParameters:
         _BELOW_ONE, "In each node, a column's gains lose a random share, up to this one.", 0.0
     )
     threshold_noise: float | None = _declare(
-        _BELOW_ONE, "The share of the numeric thresholds that each node leaves untried.", 0.0
+        _BELOW_ONE,
+        "The share of the numeric thresholds that each node leaves untried. Under preset='auto', "
+        "it still tries about two of every column's.",
+        0.0,
     )
     vector_leaves: bool | None = _declare(
         _FLAG, "Grow one tree a round for all classes or labels, and not one for each.", False

@@ -87,6 +87,11 @@ class Settings:
     def has_constraints(self) -> bool:
         return has_constraints(vars(self))
 
+    @property
+    def is_automatic(self) -> bool:
+        """Whether all rules of the automatic preset apply. A first-format checkpoint has fewer."""
+        return self.preset == "auto" and not self.is_first_format
+
     def is_given(self, *names: str) -> bool:
         """Whether the user set any of these."""
         return not self.given.isdisjoint(names)

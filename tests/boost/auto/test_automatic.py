@@ -140,6 +140,50 @@ def test_noise_changes_the_splits_but_not_their_recorded_gains():
     assert len(features) > 1
 
 
+def test_threshold_noise_does_not_hide_a_flag():
+    X = numbers()[0]
+    X[:, 2] = X[:, 2] > 0
+    settings = {"n_estimators": 20, "num_leaves": 2, "learning_rate": 0.01, "threshold_noise": 0.95}
+    settings |= {"additive_start": False, "colsample_bytree": 1.0}
+    automatic, plain = (
+        BoostRegressor(preset=preset, **settings).fit(X, X[:, 2]) for preset in ("auto", "plain")
+    )
+    assert (automatic.forest_.feature == 2).all()
+    assert (plain.forest_.feature == 2).mean() < 0.3
+
+
+@pytest.mark.parametrize("metric", [None, "accuracy"])
+def test_classes_without_overlap_end_the_search_early(metric):
+    X = numbers(600, 4)[0].round()
+    settings = {"n_estimators": 400, "learning_rate": 0.3, "early_stopping_rounds": 20}
+    settings |= {"additive_start": False, "reg_lambda": 1.0, "min_child_weight": 0.0}
+    automatic, plain = (
+        BoostClassifier(preset=preset, eval_metric=metric, **settings).fit(
+            X[:400], X[:400, 0] > 0, eval_set=(X[400:], X[400:, 0] > 0)
+        )
+        for preset in ("auto", "plain")
+    )
+    assert automatic.best_iteration_ < plain.best_iteration_ / 2
+    assert log_loss(X[400:, 0] > 0, automatic.predict_proba(X[400:])) < 0.002
+
+
+def test_crosses_stay_when_the_pairs_of_numbers_are_dropped():
+    rng = np.random.default_rng(0)
+    customer, channel = rng.integers(0, 60, 1500), rng.integers(0, 3, 1500)
+    X = pd.DataFrame({"customer": pd.Categorical(customer), "channel": pd.Categorical(channel)})
+    X["a"], X["b"] = rng.normal(size=(2, 1500))
+    y = 0.35 * rng.normal(size=(60, 3))[customer, channel] + rng.normal(size=1500)
+    model = BoostRegressor(ensemble=False).fit(X, y)
+    assert model.params_["column_pairs"] == 1
+    assert "effect of customer with channel" in model.derived_columns_
+    assert_same_forest(BoostRegressor(**model.params_).fit(X, y), model)
+
+
+def test_a_table_too_wide_for_the_start_gets_one_set_of_trees():
+    X, y = numbers(45, 610)
+    assert BoostRegressor(num_leaves=2).fit(X, y).params_["ensemble"] is False
+
+
 def test_the_whole_preset_is_the_same_at_any_thread_count():
     X, y = mixed(5000)
     settings = {"n_estimators": 8, "validation": 0.2, "column_pairs": 4, "threshold_noise": 0.5}

@@ -52,7 +52,8 @@ def choose_pairs(fold: Fold, schema: Schema, settings: Settings, context: Contex
         many, seed = np.flatnonzero(schema.n_levels > MANY_LEVELS), settings.random_state
         crosses = choose_crosses(fold.data, schema.n_levels, many, context.loss, seed)
         crosses = Derived(crosses.recipes[: settings.column_pairs])
-    n_left = settings.column_pairs - len(crosses)
+    if not (n_left := settings.column_pairs - len(crosses)):
+        return crosses
     return _choose_numbers(fold, schema, replace(settings, column_pairs=n_left), context) + crosses
 
 
@@ -61,8 +62,8 @@ def with_pairs(fold: Fold, pairs: Derived, loss: Loss, seed: int) -> Fold:
     is_cross = pairs.recipes["kind"] == CROSS_EFFECT
     if not is_cross.any():
         return fold.with_columns(pairs)
-    assert pairs.shares is not None
-    fold = fold.with_columns(Derived(pairs.recipes[~is_cross], (), pairs.shares[~is_cross]))
+    shares = None if pairs.shares is None else pairs.shares[~is_cross]
+    fold = fold.with_columns(Derived(pairs.recipes[~is_cross], (), shares))
     crosses = pairs.recipes[is_cross]
     return fold.with_columns(*learn_crosses(fold.data, fold.n_levels, crosses, loss, seed))
 

@@ -115,7 +115,8 @@ class Pipeline:
         ):
             return self._try_settings(bare, pairs, settings, context, will_refit)
         if settings.ensemble is True:
-            settings = with_members(settings, [(0.5, each) for each in member_settings(settings)])
+            members = member_settings(settings, bare[0].data.n_rows)
+            settings = with_members(settings, [(0.5, each) for each in members])
         return [self._prepare(fold, settings, pairs) for fold in bare], pairs, settings
 
     def _try_settings(
@@ -126,14 +127,14 @@ class Pipeline:
         context: Context,
         will_refit: bool,
     ) -> tuple[Sequence[Fold], Derived, Settings]:
-        first = member_settings(settings)[0] if settings.ensemble else settings
+        n_rows = bare[0].data.n_rows
+        first = member_settings(settings, n_rows)[0] if settings.ensemble else settings
         folds = [self._prepare(fold, settings, Derived(), first.additive_start) for fold in bare]
         trials = Trials(folds, self.schema, first, context)
-        paired = [with_pairs(fold, pairs, context.loss, settings.random_state) for fold in folds]
         if settings.is_given("column_pairs") or not settings.pilot_runs:
-            trials.folds = paired
-        elif not (len(pairs) and trials.keeps_columns(paired)):
-            pairs, trials.settings = Derived(), replace(first, column_pairs=0)
+            trials.folds = [with_pairs(f, pairs, context.loss, first.random_state) for f in folds]
+        else:
+            pairs = trials.choose_columns(pairs)
         # A choice between shapes on few rows is mostly noise, and the ensemble has two already.
         if settings.pilot_runs and (trials.is_large or not settings.ensemble):
             trials.choose_shape()
@@ -143,7 +144,7 @@ class Pipeline:
             shaped = replace(trials.settings, additive_start=settings.additive_start)
             if settings.additive_start:
                 trials.folds = [self._with_start(fold, settings, context) for fold in trials.folds]
-            members = trials.weigh_against(member_settings(shaped)[1])
+            members = trials.weigh_against(member_settings(shaped, n_rows)[1])
         if settings.pilot_runs:
             deadline = self.context.deadline.share(_SEARCH_SHARE)
             chosen = with_members(settings, trials.choose_rates(members, deadline, will_refit))
@@ -202,6 +203,7 @@ class Pipeline:
         run = replace(
             self._plan("boosting", folds, own, settings.n_estimators),
             patience=settings.early_stopping_rounds if folds[0].sets else 0,
+            stops_if_separated=settings.is_automatic,
             on_round=context.runtime.on_round,
             stride=stride,
         )

@@ -10,12 +10,14 @@ import numpy as np
 
 from tabwise.boost.auto import presets
 from tabwise.boost.auto.holdout import score_rows
+from tabwise.boost.auto.pairs import with_pairs
 from tabwise.boost.loop.evaluation import Monitor
 from tabwise.boost.loop.fold import Fold
 from tabwise.boost.loop.members import make_members
 from tabwise.boost.loop.rounds import Context, Outcome, Run, execute
 from tabwise.boost.loop.stopping import StoppingRule
 from tabwise.boost.settings import Settings
+from tabwise.forest.derived import CROSS_EFFECT, Derived
 from tabwise.support.clock import Deadline
 from tabwise.table import Schema
 
@@ -29,8 +31,9 @@ _AIMED_STEPS, _SLOWEST, _FASTEST = 700, 0.02, 0.1
 # A round before a refit stands for as many steps as keep their rates within this sum.
 _LONGEST_ROUND, _MOST_STEPS = 0.2, 4
 _FASTEST_IN_HASTE = 0.3  # When a time limit leaves fewer rounds.
-# Pairs help more often than they hurt, so a small holdout must show them this much worse to drop
-# them. The margin shrinks as the holdout grows beyond this many rows.
+_CORRECTING_NOISE = 0.99  # As in extremely randomised trees, a node tries few values of a column.
+# Pairs help more often than they hurt, and a trial's long steps can hide a gain of 4%. So a small
+# holdout must show them this much worse to drop them. The margin shrinks beyond this many rows.
 _PAIRS_MARGIN, _SMALL_HOLDOUT = 0.005, 1_000
 _WIDE, _FEW_COLUMNS = 20, 0.35  # A table this wide tries fewer columns for each tree.
 # Randomness and large trees do better at a slow rate than at a trial's, so may lose it by a little.
@@ -48,15 +51,15 @@ _LEAST_GAIN_IF_LARGE = 0.003  # For a second member, which doubles a large table
 _FEWEST_ROUNDS = 2  # Added to each member's best round, which is noisy when it is early.
 
 
-def member_settings(settings: Settings) -> tuple[Settings, Settings]:
+def member_settings(settings: Settings, n_rows: int) -> tuple[Settings, Settings]:
     """The ensemble's two members: trees that learn all by themselves and can be sharp, and trees
     that gently correct the additive start, whose random thresholds add up to smooth shapes."""
     # Only the start can continue a trend, and a few later periods are too few to judge it by.
     has_start = settings.additive_start and settings.time_column is not None
     alone = replace(settings, ensemble=False, additive_start=has_start)
-    noise = 0.0 if settings.has_constraints else presets.THRESHOLD_NOISE
+    noise = presets.THRESHOLD_NOISE if n_rows < presets.SMALL_TABLE else _CORRECTING_NOISE
     correcting = replace(settings, ensemble=False).unless_given(
-        category_statistics=False, threshold_noise=noise
+        category_statistics=False, threshold_noise=0.0 if settings.has_constraints else noise
     )
     return alone, correcting
 
@@ -93,11 +96,19 @@ class Trials:
     def is_large(self) -> bool:
         return self.folds[0].data.n_rows + self.folds[0].held_out.n_rows >= presets.LARGE_TABLE
 
-    def keeps_columns(self, extended: Sequence[Fold]) -> bool:
-        """Whether to go on with these folds, which have more derived columns.
+    def choose_columns(self, pairs: Derived) -> Derived:
+        """Append all of these columns to the folds, or their crosses alone, or none."""
+        crosses = Derived(pairs.recipes[pairs.recipes["kind"] == CROSS_EFFECT])
+        if len(pairs) > len(crosses) and self._keeps(pairs):
+            return pairs
+        kept = crosses if len(crosses) and self._keeps(crosses) else Derived()
+        self.settings = replace(self.settings, column_pairs=len(kept))
+        return kept
 
-        Those were chosen on the first fold's training rows, so only its holdout can judge.
-        """
+    def _keeps(self, pairs: Derived) -> bool:
+        """They were chosen on the first fold's training rows, so only its holdout can judge."""
+        loss, seed = self.context.loss, self.settings.random_state
+        extended = [with_pairs(fold, pairs, loss, seed) for fold in self.folds]
         if self.context.deadline.has_passed:
             self.folds = extended
             return True
@@ -137,6 +148,8 @@ class Trials:
     def weigh_against(self, other: Settings) -> list[tuple[float, Settings, Outcome | None]]:
         """This member and the other, or the better alone, with their weights out of fold."""
         outcomes = self._baseline(), self._run(other, self.folds)
+        if outcomes[0].loss == outcomes[1].loss:  # They are the same, as when the start is empty.
+            return [(1.0, other, outcomes[1])]
         n_threads = self.context.runtime.n_threads
         first, second = (
             [
@@ -215,7 +228,7 @@ class Trials:
         fast = replace(settings, learning_rate=_RATE)
         members = make_members(fast, self.schema, self.context.loss, folds[0].derived)
         run = Run("trying settings", folds, members, _MOST_ROUNDS, _PATIENCE, is_trial=True)
-        return execute(run, self.context)
+        return execute(replace(run, stops_if_separated=fast.is_automatic), self.context)
 
 
 def _at_rate(settings: Settings, rate: float, n_steps: int) -> Settings:

@@ -22,7 +22,10 @@ from tabwise.jit import Struct
 _LEVEL_SCRATCH_BYTES = 2**24
 _SUMMED_CHUNKS = 4  # Emptying a block's cells costs about as much as adding 256 rows to them.
 _BY_LEAF = ("leaves", "candidates", "candidate_levels", "far_totals", "totals")
-_BY_TREE = "limits features_on columns passes noise_key feature_noise threshold_noise by_depth"
+_BY_TREE = (
+    "limits features_on columns passes noise_key feature_noise threshold_noise fewest_thresholds "
+    "by_depth"
+)
 _NONE = np.zeros(0, np.int64)
 
 

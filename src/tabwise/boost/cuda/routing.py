@@ -13,7 +13,9 @@ from tabwise.boost.tree.splits import Split, Splits
 from tabwise.jit import Struct, Worker, helper
 from tabwise.jit.struct import Ints2, Longs2
 
-_LAYOUT_ARRAYS = "panels row_start row_slots groups runs feature_of_slot priority slot_of_rank"
+_LAYOUT_ARRAYS = (
+    "panels row_start row_slots groups runs feature_of_slot priority slot_of_rank share_of_feature"
+)
 
 
 def resident_layout(layout: SlotLayout, team: DeviceTeam) -> SlotLayout:

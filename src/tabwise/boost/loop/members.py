@@ -22,6 +22,9 @@ from tabwise.table import Schema
 # Every later row falls in the last bin of time. Where the additive start has the trend, that bin is
 # wide, so that trees carry forward the recent past, and not the accidents of the last days.
 _TIME_BINS = 8
+# Noise that left out the same share of every column's thresholds would all but hide flags and small
+# counts, and hand their splits to columns of many values.
+_FEWEST_THRESHOLDS = 2.0
 
 
 def make_members(settings: Settings, schema: Schema, loss: Loss, derived: Derived) -> list[Member]:
@@ -55,6 +58,7 @@ def make_shape(settings: Settings, schema: Schema, loss: Loss, derived: Derived)
         n_gradients=count_planes(loss.n_outputs) if settings.vector_leaves else 1,
         feature_noise=settings.feature_noise,
         threshold_noise=settings.threshold_noise,
+        fewest_thresholds=_FEWEST_THRESHOLDS * settings.is_automatic,
         interaction_sets=sets,
     )
 

@@ -49,6 +49,7 @@ class Run:
     members: Sequence[Member]
     n_rounds: int  # In all, with those of `start`.
     patience: int = 0
+    stops_if_separated: bool = False  # Besides when patience runs out.
     start: Forest | None = None  # To go on from. There is then one member.
     on_round: Callable[[int, Scores], bool] | None = None  # Returns True to stop.
     is_trial: bool = False
@@ -138,7 +139,8 @@ def _boost(
                 bar.advance(_describe(scores))
                 if was_stopped := run.on_round is not None and run.on_round(n_done, scores):
                     break
-            if was_stopped or monitor.best.is_stale(run.patience) or context.deadline.has_passed:
+            is_done = monitor.best.is_stale(run.patience, run.stops_if_separated)
+            if was_stopped or is_done or context.deadline.has_passed:
                 break
             # Several folds are for small tables, whose runs are too short to need saving halfway.
             if context.checkpoint.is_due and len(by_fold) == 1:

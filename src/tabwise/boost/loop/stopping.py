@@ -9,6 +9,10 @@ import numpy as np
 from tabwise.boost.objectives.losses import Loss
 from tabwise.validation.metrics import Metric
 
+# Where the classes can be told apart without error, the log loss falls for ever. Once it is this
+# share of the first round's, more rounds would only add to a certainty that no holdout can check.
+_SEPARATED = 0.002
+
 
 @dataclass(frozen=True)
 class StoppingRule:
@@ -74,6 +78,7 @@ class BestRound:
         self._rule = rule
         self.n_scored = self.n_best = self._n_last_gain = 0
         self._best, self._best_tie_break = (math.inf, math.inf), math.inf
+        self._first_log_loss = self._log_loss = math.nan
 
     @property
     def loss(self) -> float:
@@ -83,6 +88,10 @@ class BestRound:
     def note(self, criterion: float, tie_break: float) -> None:
         self.n_scored += 1
         rule = self._rule
+        if (rule.tie_break or rule.criterion).name == "log_loss":
+            self._log_loss = tie_break if rule.tie_break else criterion
+            if self.n_scored == 1:
+                self._first_log_loss = self._log_loss
         scores = as_loss(rule.criterion, criterion), as_loss(rule.tie_break, tie_break)
         # While nothing is defined, as AUC is not on one class, no round is worse than another.
         if scores < self._best or self._best == (math.inf, math.inf):
@@ -90,7 +99,9 @@ class BestRound:
         if scores[1] < self._best_tie_break and rule.is_stepped:
             self._best_tie_break, self._n_last_gain = scores[1], self.n_scored
 
-    def is_stale(self, patience: int) -> bool:
+    def is_stale(self, patience: int, stops_if_separated: bool = False) -> bool:
+        if patience and stops_if_separated and self._log_loss < _SEPARATED * self._first_log_loss:
+            return True
         return 0 < patience <= self.n_scored - self._n_last_gain
 
 

@@ -49,6 +49,7 @@ class Shape:
     n_gradients: int = 1
     feature_noise: float = 0.0
     threshold_noise: float = 0.0
+    fewest_thresholds: float = 0.0  # Of each feature, that the noise leaves on average.
 
 
 class Grower:
@@ -144,6 +145,7 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) 
         slot_rows=1 + _SLOT_CYCLES * layout.n_slots / row_cycles,
         feature_noise=shape.feature_noise,
         threshold_noise=shape.threshold_noise,
+        fewest_thresholds=shape.fewest_thresholds,
         node_of_leaf=np.zeros(shape.max_leaves, np.int64),
         counts=np.zeros(shape.max_leaves, np.int64),
         nodes=Node.array(2 * n_leaves),

@@ -15,7 +15,7 @@ from tabwise.boost.binning.memory import zero_bytes
 from tabwise.boost.binning.store import Store
 from tabwise.boost.data.segments import starts, stretches
 from tabwise.jit import Struct, Team, Worker, kernel, share
-from tabwise.jit.struct import Bytes, Bytes3, Ints, Layout, Longs, Longs2
+from tabwise.jit.struct import Bytes, Bytes3, Doubles, Ints, Layout, Longs, Longs2
 from tabwise.persistence.archive import StrPath
 
 PANEL_WIDTH = 64  # A row of a panel is at most one cache line.
@@ -59,6 +59,7 @@ class SlotLayout(Struct):
     # model does not depend on how features are stored. Each slot has two: missing rows near, far.
     priority: Ints
     slot_of_rank: Ints
+    share_of_feature: Doubles  # By slot: one over the number of its feature's slots.
 
 
 def build_layout(store: Store, team: Team, folder: StrPath | None = None) -> SlotLayout:
@@ -73,6 +74,7 @@ def build_layout(store: Store, team: Team, folder: StrPath | None = None) -> Slo
     layout.feature_of_slot = np.zeros(n_slots, np.int32)
     owners = np.repeat(np.arange(len(features), dtype=np.int32), features["n_codes"])
     layout.feature_of_slot[layout.slot_of_rank] = owners
+    layout.share_of_feature = 1 / np.maximum(features["n_codes"], 1)[layout.feature_of_slot]
     _make_groups(layout)
     _make_panels(layout, team, folder)
     _list_by_row(layout)

@@ -139,6 +139,7 @@ def _make_scan(is_noisy: bool, is_vector: bool) -> Scan:
         if is_noisy:
             node, features = node_key(growth, leaf), growth.layout.feature_of_slot
             feature_noise, threshold_noise = growth.feature_noise, growth.threshold_noise
+            fewest, shares = growth.fewest_thresholds, growth.layout.share_of_feature
         if is_vector:
             far_squares, near_squares = work[0], work[1]
         best = 0
@@ -164,7 +165,8 @@ def _make_scan(is_noisy: bool, is_vector: bool) -> Scan:
                 gain = both - score
                 if is_noisy:
                     gain *= gain_share(feature_noise, node, features[slot])
-                    is_valid &= quick_uniform(node, priority[slot]) >= threshold_noise
+                    untried = min(threshold_noise, 1 - fewest * shares[slot])
+                    is_valid &= quick_uniform(node, priority[slot]) >= untried
                 best = max(best, make_key(gain, priority[slot] - demotion) * is_valid)
             start = end
         return best

@@ -132,6 +132,7 @@ class Growth(Struct):
     noise_key: int
     feature_noise: float
     threshold_noise: float
+    fewest_thresholds: float
     addends: Longs2  # By (pass after the first, row).
 
     # The tree, by its leaves.
