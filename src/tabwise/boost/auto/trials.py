@@ -31,7 +31,9 @@ _AIMED_STEPS, _SLOWEST, _FASTEST = 700, 0.02, 0.1
 # A round before a refit stands for as many steps as keep their rates within this sum.
 _LONGEST_ROUND, _MOST_STEPS = 0.2, 4
 _FASTEST_IN_HASTE = 0.3  # When a time limit leaves fewer rounds.
-_CORRECTING_NOISE = 0.99  # As in extremely randomised trees, a node tries few values of a column.
+# As in extremely randomised trees, a node tries few values of a column. With still fewer, sharp
+# shapes such as a map's are missed.
+_CORRECTING_NOISE = 0.97
 # Pairs help more often than they hurt, and a trial's long steps can hide a gain of 4%. So a small
 # holdout must show them this much worse to drop them. The margin shrinks beyond this many rows.
 _PAIRS_MARGIN, _SMALL_HOLDOUT = 0.005, 1_000
@@ -193,9 +195,9 @@ class Trials:
         outcomes = [outcome or self._run(settings, self.folds) for _, settings, outcome in members]
         needs = [_MOST_ROUNDS if each.was_cut else each.n_rounds for each in outcomes]
         seconds_per_round = sum(each.seconds_per_round for each in outcomes)
-        # Averaging evens out the noise of long steps as shorter ones would, so where time counts,
-        # two members each take fewer steps than one would.
-        n_sharing = math.sqrt(len(members)) if self.is_large else 1
+        # Averaging evens out the noise of long steps as shorter ones would, so two members each
+        # take fewer steps than one would.
+        n_sharing = math.sqrt(len(members))
         wanted, slowest = _AIMED_STEPS / n_sharing, _SLOWEST * n_sharing
         aimed = min(wanted, deadline.seconds_left / seconds_per_round)
         fastest = _FASTEST if aimed == wanted else _FASTEST_IN_HASTE
