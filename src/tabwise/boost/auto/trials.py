@@ -150,7 +150,7 @@ class Trials:
     def weigh_against(self, other: Settings) -> list[tuple[float, Settings, Outcome | None]]:
         """This member and the other, or the better alone, with their weights out of fold."""
         outcomes = self._baseline(), self._run(other, self.folds)
-        if outcomes[0].loss == outcomes[1].loss:  # They are the same, as when the start is empty.
+        if outcomes[0].history == outcomes[1].history:  # One model twice, as with an empty start.
             return [(1.0, other, outcomes[1])]
         n_threads = self.context.runtime.n_threads
         first, second = (
