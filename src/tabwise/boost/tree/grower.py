@@ -165,6 +165,7 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) 
         tasks=aligned_zeros(n_threads, Task.dtype()),  # Each fills a cache line.
         chunk_rows=by_thread(np.int64, CELL_ROWS + 1 + 2 * LOOKAHEAD),
         chunk_addends=by_thread(np.int64, CELL_ROWS + 1),
+        chunk_slots=by_thread(np.int32, CELL_ROWS + 1),
         cells=by_thread(np.int64, (PANEL_WIDTH + SWEEP_LANES) * COLUMN_CELLS),
         listed_cells=by_thread(np.int64, n_listed + _LINE_WORDS),
         workspace=by_thread(

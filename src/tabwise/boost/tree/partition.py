@@ -19,6 +19,8 @@ from tabwise.jit.struct import Bytes, Bytes2, Layout, Longs, Longs2, aligned_zer
 ROW_MASK = 2**32 - 1
 # The hardware stops prefetching a column once a leaf has less than one row in this many.
 _SCATTERED, _LOOKAHEAD = 12, 96
+# Peeling mispredicts a branch for each row that it moves, so it pays up to about one row in twenty.
+_PROBED, _RARE = 48, 2
 _N_BYTE_CODES = 256
 _LINE_WORDS = 8  # Keeps the counters of two threads off one cache line.
 
@@ -36,7 +38,7 @@ class Span(Struct):
 class Partition(Struct):
     store: Store
     tree: Tree
-    entries: Longs2  # Two buffers: a leaf's children take its range in the other one.
+    entries: Longs2  # Two buffers: a leaf's children take its range, in one of them.
     shard_start: Longs
     spans: Annotated[np.ndarray, Layout(Span, 2)]  # By (thread, leaf).
     n_applied: Longs2  # By thread: how many of the tree's splits its spans reflect.
@@ -99,30 +101,78 @@ def apply_splits(partition: Partition, worker: Worker) -> None:
             is_far[code] = 0
         _flag_far(partition, thread, split, levels, feature, 1)
         near, far = partition.spans[thread, split.leaf], partition.spans[thread, index + 1]
-        source, target = partition.entries[near.buffer], partition.entries[1 - near.buffer]
-        middle = stop = near.stop
+        far.buffer, far.start, far.stop = near.buffer, near.stop, near.stop
         if feature.n_codes > 0:  # Otherwise every row of this table has the default.
             is_far[1] |= is_listed
             codes = partition.marks[thread] if is_listed else store.columns[feature.column]
-            # Each entry is written to both ends and one end advances, so there is no branch. The
-            # far side comes out reversed, which prefetchers follow just as well.
-            middle, back = near.start, stop - 1
-            is_scattered = (stop - middle) * worker.count * _SCATTERED < store.n_rows
-            for i in range(near.start, stop):
-                if is_scattered:
-                    ops.prefetch(codes, source[min(i + _LOOKAHEAD, stop - 1)] & ROW_MASK)
-                entry = source[i]
-                goes_far = is_far[codes[entry & ROW_MASK]]
-                target[middle] = entry
-                target[back] = entry
-                middle += 1 - goes_far
-                back -= goes_far
-            near.buffer = 1 - near.buffer
-        near.stop = middle
-        far.buffer, far.start, far.stop = near.buffer, middle, stop
+            is_scattered = (near.stop - near.start) * worker.count * _SCATTERED < store.n_rows
+            rare_side = -1 if is_scattered else _rare_side(partition, near, codes, is_far)
+            if rare_side < 0:
+                _divide(partition, near, far, codes, is_far, is_scattered)
+            else:
+                _peel(partition, near, far, codes, is_far, rare_side)
         if is_listed:
             _flag_far(partition, thread, split, levels, feature, 0)
     partition.n_applied[thread, 0] = tree.n_splits
+
+
+@helper
+def _divide(
+    partition: Partition,
+    near: Span,
+    far: Span,
+    codes: np.ndarray,
+    is_far: np.ndarray,
+    is_scattered: bool,
+) -> None:
+    """Each entry is written to both ends and one end advances, so there is no branch. The far side
+    comes out reversed, which prefetchers follow just as well."""
+    source, target = partition.entries[near.buffer], partition.entries[1 - near.buffer]
+    middle, last = near.start, near.stop - 1
+    back = last
+    for i in range(near.start, near.stop):
+        if is_scattered:
+            ops.prefetch(codes, source[min(i + _LOOKAHEAD, last)] & ROW_MASK)
+        entry = source[i]
+        goes_far = is_far[codes[entry & ROW_MASK]]
+        target[middle] = entry
+        target[back] = entry
+        middle += 1 - goes_far
+        back -= goes_far
+    near.stop = far.start = middle
+    near.buffer = far.buffer = 1 - near.buffer
+
+
+@helper
+def _rare_side(partition: Partition, leaf: Span, codes: np.ndarray, is_far: np.ndarray) -> int:
+    """1 if a few evenly spaced entries say that hardly any go far, 0 if near, and else -1."""
+    entries, step = partition.entries[leaf.buffer], (leaf.stop - leaf.start) // _PROBED
+    if step < _PROBED:  # The probe would cost more than it can save.
+        return -1
+    n_far = 0
+    for i in range(_PROBED):
+        n_far += is_far[codes[entries[leaf.start + i * step] & ROW_MASK]]
+    return 1 if n_far <= _RARE else 0 if n_far >= _PROBED - _RARE else -1
+
+
+@helper
+def _peel(
+    partition: Partition, near: Span, far: Span, codes: np.ndarray, is_far: np.ndarray, side: int
+) -> None:
+    """Swap the few entries of one side to the end, and write nothing for all the others."""
+    entries, start, stop = partition.entries[near.buffer], near.start, near.stop
+    i, end = start, stop
+    while True:
+        while i < end and is_far[codes[entries[i] & ROW_MASK]] != side:
+            i += 1
+        if i == end:
+            break
+        end -= 1
+        entries[i], entries[end] = entries[end], entries[i]
+    if side:
+        near.stop = far.start = end
+    else:
+        near.start, far.start, far.stop = end, start, end
 
 
 @helper

@@ -172,6 +172,7 @@ class Growth(Struct):
     tasks: Annotated[np.ndarray, Layout(Task)]
     chunk_rows: Longs2
     chunk_addends: Longs2
+    chunk_slots: Ints2
     cells: Longs2
     listed_cells: Longs2
     workspace: Doubles3

@@ -23,6 +23,7 @@ N_BINS = 20
 _MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 10_000, 2_000_000
 # Stored entries of a sparse table that are read at a time, so that it is never copied whole.
 _CHUNK_ENTRIES = 2**18
+_FOLDED_ROWS = 32
 # These two edges enclose a bin for zero alone.
 _AROUND_ZERO = np.array([-np.finfo(np.float64).tiny, 0.0])
 _PREFIX = "summary/"
@@ -200,12 +201,12 @@ class _Extremes:
                     self._include_numbers(table.columns[j], k)
 
     def _include_numbers(self, values: np.ndarray, where: Any) -> None:
-        low = values.min(axis=0)
-        if np.isnan(low).any():  # The plain minimum is NaN where there is a gap.
+        low, high = _by_column(np.minimum, values), _by_column(np.maximum, values)
+        if np.isnan(low).any():  # Both are NaN where there is a gap.
             self.n_missing[where] += np.isnan(values).sum(axis=0)
-            low = np.fmin.reduce(values, axis=0)
+            low, high = _by_column(np.fmin, values), _by_column(np.fmax, values)
         self.low[where] = np.fmin(self.low[where], low)
-        self.high[where] = np.fmax(self.high[where], np.fmax.reduce(values, axis=0))
+        self.high[where] = np.fmax(self.high[where], high)
 
     def _include_sparse(self, table: SparseTable, kept: np.ndarray) -> None:
         matrix, n_stored = table.matrix, np.zeros(len(kept), np.int64)
@@ -231,11 +232,17 @@ class _Extremes:
 
 
 def _blocks(matrix: np.ndarray) -> Iterator[np.ndarray]:
-    """Runs of rows with contiguous columns, which NumPy reduces quickly, that fit in the cache."""
-    size = max(_CHUNK_ENTRIES // 4 // matrix.shape[1], 32)
-    for start in range(0, len(matrix), size):
-        block = matrix[start : start + size]
-        yield np.asfortranarray(block) if size > matrix.shape[1] else block
+    """Runs of rows that fit in the cache."""
+    size = _FOLDED_ROWS * max(_CHUNK_ENTRIES // _FOLDED_ROWS // matrix.shape[1], 1)
+    return (matrix[start : start + size] for start in range(0, len(matrix), size))
+
+
+def _by_column(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """NumPy is slow on short rows, so where it can this first takes many as one long row."""
+    if values.ndim == 2 and values.flags.c_contiguous and len(values) % _FOLDED_ROWS == 0:
+        long_rows = values.reshape(-1, _FOLDED_ROWS * values.shape[1])
+        values = operation.reduce(long_rows).reshape(_FOLDED_ROWS, -1)
+    return operation.reduce(values)
 
 
 def _of_numbers(sample: np.ndarray, missing: float, low: float, high: float) -> ColumnSummary:
