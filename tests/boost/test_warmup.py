@@ -53,3 +53,15 @@ def test_warmup_says_when_it_compiles(tmp_path, monkeypatch, capsys):
         del sys.modules["small_package.inner.work"]  # So that only the disk holds the kernel.
     (path,) = (tmp_path / "tabwise").iterdir()
     assert path.name.startswith("small_package.inner.work.idle-")
+
+
+def test_warmup_finds_its_kernels_without_any_extra():
+    extras = ("dask", "distributed", "onnx", "torch", "optuna", "ubjson", "numba.cuda")
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({extras}))
+from tabwise.boost.warmup import find_kernels
+print(len(set(find_kernels())))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == [str(len(set(warmup.find_kernels())))], done.stderr
