@@ -1,6 +1,6 @@
 """Train on two one-thread Dask workers, beside one process with two threads and `lightgbm.dask`.
 
-python -m benchmarks.cluster [--table 2Mx28] [--repeats 3] [--no-lightgbm] [--fresh]
+python -m benchmarks.cluster [--table 2Mx28] [--repeats 3] [--goss] [--no-lightgbm] [--fresh]
 
 The partitions are on the workers before the clock starts, as the table is in memory for one
 process. Binning counts.
@@ -19,6 +19,7 @@ from benchmarks import harness, tables
 from tabwise.boost.warmup import warm_up
 
 _SETTINGS = {"n_estimators": 100, "num_leaves": 63}
+_GOSS = {"tabwise": {"sampling": "goss"}, "lightgbm": {"data_sample_strategy": "goss"}}
 _PARTITIONS_PER_WORKER = 4
 
 
@@ -33,7 +34,7 @@ def _scattered(client: Client, values: np.ndarray) -> da.Array:
     )
 
 
-def _race(table: str, repeats: int, has_lightgbm: bool) -> dict[str, Any]:
+def _race(table: str, repeats: int, has_lightgbm: bool, has_goss: bool) -> dict[str, Any]:
     problem = tables.load(table)
     warm_up()
     with (
@@ -56,6 +57,8 @@ def _race(table: str, repeats: int, has_lightgbm: bool) -> dict[str, Any]:
             from lightgbm.dask import DaskLGBMClassifier
 
             entrants["lightgbm.dask"] = DaskLGBMClassifier(**_SETTINGS, verbose=-1), spread
+        for name, (model, _) in entrants.items() if has_goss else ():
+            model.set_params(**_GOSS["lightgbm" if "lightgbm" in name else "tabwise"])
         seconds: dict[str, list[float]] = {name: [] for name in entrants}
         for model, part in entrants.values():  # The workers import their libraries.
             harness.fit(model.set_params(n_estimators=1), part)
@@ -80,9 +83,10 @@ def main() -> None:
     parser.add_argument("--table", default="2Mx28")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-lightgbm", action="store_true")
+    parser.add_argument("--goss", action="store_true")
     parser.add_argument("--fresh", action="store_true")
     arguments = parser.parse_args()
-    choices = arguments.table, arguments.repeats, not arguments.no_lightgbm
+    choices = arguments.table, arguments.repeats, not arguments.no_lightgbm, arguments.goss
     found = harness.Results("cluster", arguments.fresh).get(str(choices), _race, *choices)
     medians = {name: statistics.median(times) for name, times in found["seconds"].items()}
     harness.print_table(

@@ -1,6 +1,9 @@
-"""The booster's speed on dense tables, beside LightGBM and XGBoost.
+"""The booster's speed on dense tables, beside LightGBM, XGBoost and bonsai.
 
-python -m benchmarks.speed [fit] [scaling] [memory] [startup] [adult] [--repeats N] [--fresh]
+python -m benchmarks.speed [fit] [sparse] [growth] [memory] [startup] [adult]
+                           [--repeats N] [--fresh]
+
+XGBoost 3.4 needs Python 3.12 or later.
 """
 
 import os
@@ -9,19 +12,27 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from benchmarks import tables
-from benchmarks.harness import Results, entrant, fit, peak_megabytes, print_table, race, run_reports
-from tabwise.boost.warmup import warm_up
+from benchmarks import floor, tables
+from benchmarks.harness import (
+    THREADS,
+    Results,
+    entrant,
+    fit,
+    peak_megabytes,
+    print_table,
+    race,
+    run_reports,
+)
 
-LARGE = [("1Mx28", 31), ("1Mx28", 255), ("200kx200", 63)]
-CASES = [*LARGE, ("20kx28", 31), ("covertype_subset", 31), ("flights", 31)]
-LIBRARIES = ("tabwise", "lightgbm", "xgboost", "lightgbm_quantized")
+LARGE = [("800kx24", 127), ("120kx240", 63)]
+CASES = [*LARGE, ("25kx30", 31), ("covertype_subset", 63), ("flights", 63), ("jannis_subset", 63)]
+PEERS = ("lightgbm", "xgboost", "bonsai")
 PHASES = ("binning", "gradients", "rounding", "growing", "leaves")
 STARTUP = """
 from sklearn.datasets import load_breast_cancer
@@ -31,61 +42,62 @@ Model().fit(X, y).predict(X)
 """
 
 
-def _race(table: str, leaves: int, repeats: int) -> dict[str, Any]:
+def _race(table: str, leaves: int, peers: tuple[str, ...], repeats: int) -> dict[str, Any]:
     problem = tables.load(table)
-    models = {name: entrant(name, problem.task, num_leaves=leaves) for name in LIBRARIES}
-    return race(models, problem, repeats if (table, leaves) in LARGE else 2 * repeats + 1)
+    models = {name: entrant(name, problem.task, num_leaves=leaves) for name in ("tabwise", *peers)}
+    found = race(models, problem, repeats)
+    found["tabwise"]["floor"] = floor.growing_seconds(models["tabwise"].forest_) / THREADS
+    return found
 
 
 def report_fit(results: Results, repeats: int) -> None:
     rows, phases, leads = [], [], []
     for table, leaves in CASES:
-        found = results.get(f"fit {table} {leaves}", _race, table, leaves, repeats)
+        found = results.get(f"fit {table} {leaves}", _race, table, leaves, PEERS, repeats)
         ours = found["tabwise"]
-        ratios = [found[name]["seconds"] / ours["seconds"] for name in LIBRARIES[1:]]
-        leads.append(min(ratios[:2]))
-        losses = [f"{found[name]['loss']:.4f}" for name in LIBRARIES]
-        rows.append(
-            [table, leaves, f"{ours['seconds']:.2f}", *(f"{r:.2f}" for r in ratios), *losses]
-        )
-        shares = [ours["phases"][phase] / sum(ours["phases"].values()) for phase in PHASES]
-        phases.append([table, leaves, *(f"{share:.0%}" for share in [*shares, 1 - sum(shares)])])
-    times = [f"{name} / ours" for name in LIBRARIES[1:]]
-    print_table(["Table", "Leaves", "Our seconds", *times, *(f"{n} loss" for n in LIBRARIES)], rows)
-    print(f"Over the faster of LightGBM and XGBoost: {statistics.geometric_mean(leads):.2f}x\n")
-    print_table(["Table", "Leaves", *PHASES, "other"], phases)
+        ratios = [found[name]["seconds"] / ours["seconds"] for name in PEERS]
+        leads.append(min(ratios))
+        losses = [f"{found[name]['loss']:.4f}" for name in ("tabwise", *PEERS)]
+        rows.append([table, leaves, *(f"{x:.2f}" for x in (ours["seconds"], *ratios)), *losses])
+        seconds = [ours["phases"].get(phase, 0) for phase in PHASES]
+        seconds += [sum(ours["phases"].values()) - sum(seconds), ours["floor"]]
+        phases.append([table, *(f"{each:.2f}" for each in seconds)])
+    times, losses = [f"{n} / ours" for n in PEERS], [f"{n} loss" for n in ("our", *PEERS)]
+    print_table(["Table", "Leaves", "Our seconds", *times, *losses], rows)
+    print(f"Over the fastest peer: {statistics.geometric_mean(leads):.2f}x\n")
+    print_table(["Seconds", *PHASES, "other", "floor of growing"], phases)
+    print("Up to 100,000 rows, growing includes gradients, rounding and leaves.\n")
 
 
-def _thread_gains(table: str, leaves: int, repeats: int) -> list[float]:
-    """What a second core gains in one fit, and in two fits at once, which share nothing.
-
-    Shared cores slow one another down, so the second is about the most that the machine allows.
-    """
-    train, rounds = tables.load(table).train, []
-    one, other, two = (entrant("tabwise", "binary", num_leaves=leaves, n_jobs=n) for n in (1, 1, 2))
-    warm_up()
-    for _ in range(repeats):
-        alone, together = fit(one, train), fit(two, train)
-        with ThreadPoolExecutor(2) as pool:
-            apart = statistics.mean(pool.map(fit, (one, other), (train, train)))
-        rounds.append((alone / together, 2 * alone / apart))
-    return [statistics.median(gains) for gains in zip(*rounds, strict=True)]
+def report_sparse(results: Results, repeats: int) -> None:
+    found = results.get("sparse", _race, "like_allstate", 31, ("lightgbm",), repeats)
+    rows = [[name, f"{own['seconds']:.2f}", f"{own['loss']:.4f}"] for name, own in found.items()]
+    print_table(["Allstate-like", "Seconds", "Log loss"], rows)
 
 
-def _row_cost(small: str, large: str, repeats: int) -> float:
-    parts = [tables.load(table).train for table in (small, large)]
-    model = entrant("tabwise", "binary")
+def _tenfold(kind: str, repeats: int) -> float:
+    """How many times as long a fit takes with ten times the rows, classes or levels."""
+    rng, parts = np.random.default_rng(0), []
+    for factor in (1, 10):
+        n_rows = 100_000 * factor if kind == "rows" else 50_000
+        X = pd.DataFrame(rng.standard_normal((n_rows, 20), np.float32)).add_prefix("x")
+        signal = X["x0"] * X["x1"] + X["x2"] + rng.normal(size=n_rows)
+        for name in ("a", "b", "c") if kind == "levels" else ():
+            X[name] = pd.Categorical(levels := rng.integers(100 * factor, size=n_rows))
+            signal += rng.normal(size=100 * factor)[levels]
+        y = pd.qcut(signal, 5 * factor if kind == "classes" else 2, labels=False)
+        parts.append(tables.Part(X, y.to_numpy()))
+    model = entrant("tabwise", "binary", n_estimators=30)
     fit(model, parts[0])
     pairs = [[fit(model, part) for part in parts] for _ in range(repeats)]
     return statistics.median(slow / quick for quick, slow in pairs)
 
 
-def report_scaling(results: Results, repeats: int) -> None:
-    gains = [results.get(f"cores {t} {n}", _thread_gains, t, n, repeats) for t, n in LARGE]
-    rows = [[*case, *(f"{g:.2f}" for g in own)] for case, own in zip(LARGE, gains, strict=True)]
-    print_table(["Table", "Leaves", "Gain of two threads", "Of two separate fits"], rows)
-    cost = results.get("rows", _row_cost, "100kx28", "1Mx28", repeats)
-    print(f"1M rows take {cost:.1f} times as long as 100k.\n")
+def report_growth(results: Results, repeats: int) -> None:
+    kinds = {"rows": "100,000", "classes": "5", "levels": "100"}
+    costs = {kind: results.get(f"tenfold {kind}", _tenfold, kind, repeats) for kind in kinds}
+    rows = [[kind, start, f"{costs[kind]:.1f}"] for kind, start in kinds.items()]
+    print_table(["Ten times the", "From", "Times as long"], rows)
 
 
 def report_memory(results: Results, repeats: int) -> None:
@@ -94,7 +106,7 @@ def report_memory(results: Results, repeats: int) -> None:
         settings = {"num_leaves": leaves}
         peaks = [
             results.get(f"memory {table} {leaves} {name}", peak_megabytes, name, table, settings)
-            for name in LIBRARIES[:2]
+            for name in ("tabwise", "lightgbm")
         ]
         rows.append([table, leaves, *(f"{peak:.0f}" for peak in peaks)])
     print_table(["Table", "Leaves", "Our MB", "LightGBM's MB"], rows)
@@ -150,5 +162,12 @@ def report_adult(results: Results, repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    reports = [report_fit, report_scaling, report_memory, report_startup, report_adult]
+    reports = [
+        report_fit,
+        report_sparse,
+        report_growth,
+        report_memory,
+        report_startup,
+        report_adult,
+    ]
     run_reports("speed", __doc__, reports)
