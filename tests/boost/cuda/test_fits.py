@@ -79,6 +79,12 @@ def test_vector_leaves_with_mvs_and_noise(check, n_rows, size):
     check(classifier(**size, **noise, vector_leaves=True, sampling="mvs"), X, classes(y, 8))
 
 
+def test_the_automatic_presets_noise_spares_coarse_columns(check, n_rows, size):
+    X, y = numbers(n_rows, 4)
+    model = regressor(**size, preset="auto", additive_start=False, threshold_noise=0.9)
+    check(model, X.round(), y)
+
+
 def test_counts_on_a_sparse_table_with_an_offset(check, n_rows, size):
     X, y = scattered(n_rows, 24)
     counts, offset = np.round(np.abs(y)), np.linspace(0, 1, n_rows)
