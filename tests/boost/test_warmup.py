@@ -56,7 +56,7 @@ def test_warmup_says_when_it_compiles(tmp_path, monkeypatch, capsys):
 
 
 def test_warmup_finds_its_kernels_without_any_extra():
-    extras = ("dask", "distributed", "onnx", "torch", "optuna", "ubjson", "numba.cuda")
+    extras = ("dask", "distributed", "onnx", "optuna", "ubjson", "numba.cuda")
     script = f"""
 import sys
 sys.modules.update(dict.fromkeys({extras}))

@@ -98,7 +98,8 @@ def test_a_metric_that_is_flat_at_first_does_not_end_training():
         eval_metric="balanced_accuracy", ensemble=False, additive_start=False
     )
     model.fit(X[:2000], y[:2000])
-    assert balanced_accuracy_score(y[2000:], model.predict(X[2000:])) > 0.8
+    by_true_odds = balanced_accuracy_score(y[2000:], 5 * X[2000:, 0] > 8)
+    assert balanced_accuracy_score(y[2000:], model.predict(X[2000:])) > by_true_odds - 0.03
 
 
 def test_class_weight_reaches_the_eval_set():

@@ -23,6 +23,7 @@ def draw_fit(seed):
         "reg_lambda": [0.0, 100.0],
         "min_child_samples": [1, 20],
         "feature_noise": [0.0, 0.5],
+        "threshold_noise": [0.0, 0.9],
         "colsample_bytree": [1.0, 0.7, 0.3],
     }
     settings = {name: values[rng.integers(len(values))] for name, values in choices.items()}

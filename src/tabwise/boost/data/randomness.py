@@ -55,12 +55,18 @@ def mixed_bits(key: int, item: int) -> int:
 
 
 @helper
-def quick_uniform(bits: int, item: int) -> float:
-    """A number in [0, 1) for one 32-bit multiplication, given well-mixed ``bits``.
+def quick_integer(bits: int, item: int) -> np.int32:
+    """Any int32, for one 32-bit multiplication, given well-mixed ``bits``.
 
     This is multiply-shift hashing: two items' numbers are independent, but not three.
     """
-    return np.int32((item * (bits >> 32) + bits & _LOW_HALF) >> 8) * _UNIFORM_STEP
+    return np.int32(item * (bits >> 32) + (bits + 2**31))
+
+
+@helper
+def quick_uniform(bits: int, item: int) -> float:
+    """`quick_integer` as a number in [0, 1)."""
+    return quick_integer(bits, item) * 2.0**-32 + 0.5
 
 
 @helper

@@ -15,7 +15,7 @@ import numpy as np
 from tabwise.boost.data.randomness import quick_uniform
 from tabwise.boost.tree.layout import Group
 from tabwise.boost.tree.planes import add_planes, count_at, widen
-from tabwise.boost.tree.screening import may_gain
+from tabwise.boost.tree.screening import may_beat
 from tabwise.boost.tree.state import (
     COUNT,
     GRADIENT,
@@ -30,6 +30,7 @@ from tabwise.boost.tree.state import (
     node_key,
     planes_of,
     shrunk,
+    untried_share,
 )
 from tabwise.jit import Kernel, Worker, helper, kernel, ops
 
@@ -64,10 +65,9 @@ def make_search(scan: Scan, name: str, is_screened: bool = True) -> Kernel:
                         stop = missing = feature.base_slot + feature.missing_code
                         if feature.is_categorical or count_at(growth, leaf, missing) == 0:
                             continue
-                    if is_screened and best[side]:
-                        gain = _gain_to_beat(growth, leaf, group, best[side])
-                        if not may_gain(growth, leaf, start, stop, missing, gain):
-                            continue
+                    slots, has_rival = (start, stop, missing), is_screened and best[side] > 0
+                    if has_rival and not may_beat(growth, leaf, group, slots, best[side]):
+                        continue
                     if not is_wide:
                         widen(growth, leaf, group)
                         is_wide = 1
@@ -75,14 +75,6 @@ def make_search(scan: Scan, name: str, is_screened: bool = True) -> Kernel:
 
     search.__name__, search.__module__ = name, scan.__module__  # These key the cache.
     return kernel(search)
-
-
-@helper
-def _gain_to_beat(growth: Growth, leaf: int, group: Group, key: int) -> float:
-    gain = ops.bits_float(key & ~PRIORITY_MASK)
-    if growth.feature_noise and group.only_feature >= 0:
-        return gain / gain_share(growth.feature_noise, node_key(growth, leaf), group.only_feature)
-    return gain
 
 
 @helper
@@ -138,8 +130,7 @@ def _make_scan(is_noisy: bool, is_vector: bool) -> Scan:
         min_hessian, priority, demotion = limits.min_hessian, growth.priority, missing >= 0
         if is_noisy:
             node, features = node_key(growth, leaf), growth.layout.feature_of_slot
-            feature_noise, threshold_noise = growth.feature_noise, growth.threshold_noise
-            fewest, shares = growth.fewest_thresholds, growth.layout.share_of_feature
+            feature_noise = growth.feature_noise
         if is_vector:
             far_squares, near_squares = work[0], work[1]
         best = 0
@@ -165,8 +156,7 @@ def _make_scan(is_noisy: bool, is_vector: bool) -> Scan:
                 gain = both - score
                 if is_noisy:
                     gain *= gain_share(feature_noise, node, features[slot])
-                    untried = min(threshold_noise, 1 - fewest * shares[slot])
-                    is_valid &= quick_uniform(node, priority[slot]) >= untried
+                    is_valid &= quick_uniform(node, priority[slot]) >= untried_share(growth, slot)
                 best = max(best, make_key(gain, priority[slot] - demotion) * is_valid)
             start = end
         return best

@@ -230,6 +230,13 @@ def gain_share(feature_noise: float, node: int, feature: int) -> float:
 
 
 @helper
+def untried_share(growth: Growth, slot: int) -> float:
+    """The chance that a node leaves this slot's threshold out."""
+    fewest = growth.fewest_thresholds * growth.layout.share_of_feature[slot]
+    return min(growth.threshold_noise, 1 - fewest)
+
+
+@helper
 def leaf_score(growth: Growth, leaf: int) -> float:
     """Twice the fall in loss from giving the leaf its best value. A split must beat it."""
     totals, squares = growth.totals[leaf], 0.0
