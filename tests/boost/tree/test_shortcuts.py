@@ -4,10 +4,18 @@ import numpy as np
 import pytest
 
 import tabwise as tw
-from tabwise.boost.tree import grower, numeric_splits
+from tabwise.boost.tree import grower
+from tabwise.boost.tree.numeric_splits import make_search, scan_vector
+from tabwise.jit import helper
 from tests.boost.samples import assert_same_forest, classifier, mixed, regressor, scattered
 
-UNSCREENED = numeric_splits.make_search(numeric_splits.scan_vector, "unscreened", is_screened=False)
+
+@helper
+def scan(growth, work, leaf, start, stop, missing):
+    return scan_vector(growth, work, leaf, start, stop, missing)
+
+
+UNSCREENED = make_search(scan, "unscreened", is_screened=False)
 
 
 def draw_fit(seed):
