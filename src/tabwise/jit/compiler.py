@@ -1,9 +1,12 @@
 """Turn a kernel into object code with Numba. Imported only when the cache lacks a kernel."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from tabwise.jit import intrinsics  # noqa: F401  Importing it registers the operations.
@@ -24,6 +27,27 @@ _OPTIONS = {
 _registered: set[Callable[..., Any]] = set()
 
 
+class _HelperLibrary(JITCodeLibrary):
+    """A helper only ever runs inside a kernel, which is optimised and turned into machine code as a
+    whole. Doing both for each helper too would make compiling take a quarter longer."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._codegen = SimpleNamespace(set_env=lambda *_: None)  # It has no code to point at one.
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _HelperCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *others)
+
+
 def compile_kernel(
     function: Callable[..., None], state: type[Struct], helpers: Sequence[Callable[..., Any]]
 ) -> ObjectCode:
@@ -32,7 +56,7 @@ def compile_kernel(
         raise RuntimeError("tabwise's kernels must be compiled: unset NUMBA_DISABLE_JIT")
     for helper in helpers:
         if helper not in _registered:
-            register_jitable(**_OPTIONS)(helper)
+            register_jitable(**_OPTIONS, pipeline_class=_HelperCompiler)(helper)
             _registered.add(helper)
     signature = numba.none(StructType(state), StructType(Worker))
     (result,) = numba.njit(signature, **_OPTIONS)(function).overloads.values()

@@ -12,6 +12,7 @@ _SPREAD, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _SPREAD_32, _MIX_32 = 0x735A2D97, 0x7FEB352D  # Their like for 32 bits, from Wellons's search.
 _HALF = np.uint64(32)
 _LOW_HALF = 2**32 - 1
+N_INTEGERS = 2**32  # That `quick_integer` can give.
 _UNIFORM_BITS = 24
 _UNIFORM_MASK = (1 << _UNIFORM_BITS) - 1
 _UNIFORM_STEP = 2.0**-_UNIFORM_BITS
@@ -60,13 +61,13 @@ def quick_integer(bits: int, item: int) -> np.int32:
 
     This is multiply-shift hashing: two items' numbers are independent, but not three.
     """
-    return np.int32(item * (bits >> 32) + (bits + 2**31))
+    return np.int32(item * (bits >> 32) + (bits + (1 << 31)))
 
 
 @helper
 def quick_uniform(bits: int, item: int) -> float:
     """`quick_integer` as a number in [0, 1)."""
-    return quick_integer(bits, item) * 2.0**-32 + 0.5
+    return quick_integer(bits, item) / N_INTEGERS + 0.5
 
 
 @helper

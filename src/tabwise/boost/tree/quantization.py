@@ -112,7 +112,7 @@ def choose_unit(largest: float, typical: float, n_rows: int) -> float:
 def _count_digits(units: float) -> int:
     n_digits = 1
     while units + 1 > DIGIT_MAX:
-        units, n_digits = units / 2**DIGIT_BITS, n_digits + 1
+        units, n_digits = units / (1 << DIGIT_BITS), n_digits + 1
     return n_digits
 
 

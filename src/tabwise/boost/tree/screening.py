@@ -12,7 +12,7 @@ alone, and so never changes a tree.
 
 import numpy as np
 
-from tabwise.boost.data.randomness import quick_integer
+from tabwise.boost.data.randomness import N_INTEGERS, quick_integer
 from tabwise.boost.tree.layout import Group
 from tabwise.boost.tree.state import (
     COUNT,
@@ -48,7 +48,7 @@ def may_beat(
         gain /= gain_share(growth.feature_noise, node, group.only_feature)
         base = growth.layout.store.features[group.only_feature].base_slot
         untried = untried_share(growth, base + 1)
-    lowest_draw, place = int((untried - 0.5) * 2.0**32) - 1, growth.leaves[leaf].histogram
+    lowest_draw, place = int((untried - 0.5) * N_INTEGERS) - 1, growth.leaves[leaf].histogram
     draws = node, max(lowest_draw, _LOWEST_DRAW)
     if growth.is_narrow:
         return _screen(growth, growth.narrow[place], leaf, slots, gain, draws)

@@ -15,7 +15,7 @@ from tabwise.jit import Struct, Worker, helper, kernel, ops
 from tabwise.jit.program import Calls
 from tabwise.jit.struct import Doubles2, Doubles3, Floats, Ints, Layout, Longs, Longs2
 
-_FRACTION_BITS, _EXPONENT_BIAS, N_EXPONENTS = 23, 127, 256  # Of a float32.
+_FRACTION_BITS, _LEAST_POWER, N_EXPONENTS = 23, 2.0**-127, 256  # Of a float32.
 
 
 class Record(Struct):
@@ -100,7 +100,7 @@ def _typical_size(job: TreeJob, values: Floats) -> float:
         counts[ops.float_bits(value) >> _FRACTION_BITS & N_EXPONENTS - 1] += value != 0
         n_left += value != 0
     n_left = (n_left + 1) // 2
-    size = 2.0**-_EXPONENT_BIAS * (n_left > 0)
+    size = _LEAST_POWER * (n_left > 0)
     for exponent in range(N_EXPONENTS):
         n_left -= counts[exponent]
         if n_left <= 0:
