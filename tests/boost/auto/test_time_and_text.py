@@ -67,6 +67,18 @@ def test_only_later_rows_are_scored_whatever_their_order():
     assert sorted(held[0]) == list(range(150, 300))
 
 
+def test_a_numbered_time_is_never_paired():
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (500, 3)), columns=["week", "a", "b"])
+    y = X["week"] / X["a"] + X["b"]
+    timed, timeless = (
+        regressor(column_pairs=8, validation=0.2, time_column=name).fit(X, y).derived_columns_
+        for name in ("week", None)
+    )
+    assert any("week" in name for name in timeless)
+    assert timed
+    assert not any("week" in name for name in timed)
+
+
 def test_stopping_in_time_ignores_each_periods_level():
     y, errors = np.arange(5.0), np.array([1.0, -1, 2, 0, -2])
     loss = SquaredError(1)

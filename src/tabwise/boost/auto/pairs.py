@@ -87,7 +87,13 @@ def _choose_numbers(fold: Fold, schema: Schema, settings: Settings, context: Con
 
     shape = make_shape(screening, schema, loss, fold.derived)
     table = in_memory(fold.data.gathered().table)
-    candidates = _propose(table, gains("columns", fold)[: schema.n_columns], schema, shape)
+    by_column = gains("columns", fold)[: schema.n_columns].copy()
+    if settings.time_column is not None:
+        # Later rows would take a pair with the time beyond all that the trees have seen. A date
+        # is only ever paired with another, as a duration.
+        j = schema.position(settings.time_column, "time_column")
+        by_column[j] *= schema.column(j).kind == "datetime"
+    candidates = _propose(table, by_column, schema, shape)
     known = seasons_of_time(schema, settings).recipes
     candidates = Derived(candidates.recipes[~np.isin(candidates.recipes, known)])
     if not len(candidates) or context.deadline.has_passed:

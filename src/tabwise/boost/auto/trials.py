@@ -108,19 +108,25 @@ class Trials:
         return kept
 
     def _keeps(self, pairs: Derived) -> bool:
-        """They were chosen on the first fold's training rows, so only its holdout can judge."""
+        """They were chosen on the first fold's training rows, so only its holdout can judge.
+
+        Forward in time all holdouts are later than those rows. There pairs must show a gain, since
+        columns that drift make pairs that go stale.
+        """
         loss, seed = self.context.loss, self.settings.random_state
         extended = [with_pairs(fold, pairs, loss, seed) for fold in self.folds]
         if self.context.deadline.has_passed:
             self.folds = extended
             return True
-        without, trial = (self._run(self.settings, folds[:1]) for folds in (self.folds, extended))
+        is_forecast = extended[0].is_forecast
+        n_judging = len(extended) if is_forecast else 1
+        without, trial = (self._run(self.settings, f[:n_judging]) for f in (self.folds, extended))
         share = min(1, _SMALL_HOLDOUT / extended[0].held_out.n_rows)
-        margin = _PAIRS_MARGIN * share * abs(without.loss)
+        margin = _PAIRS_MARGIN * (-1 if is_forecast else share) * abs(without.loss)
         is_better = trial.was_cut or trial.loss < without.loss + margin
         if is_better:
             self.folds = extended
-        if len(self.folds) == 1:
+        if len(self.folds) == n_judging:
             self._best = trial if is_better else without
         return is_better
 
