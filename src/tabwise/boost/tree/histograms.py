@@ -103,7 +103,9 @@ def _add_words(
     rows[n_rows] = 0
     next_low, next_high = ops.load_word(codes, rows[0]), ops.load_word(codes, rows[0] + _WORD)
     for i in range(n_rows):
-        ops.prefetch(codes, rows[i + LOOKAHEAD])
+        soon = rows[i + LOOKAHEAD]
+        ops.prefetch(codes, soon)
+        ops.prefetch(codes, soon + 2 * _WORD - 1)  # The words may reach into the next cache line.
         low, high, addend, row = next_low & low_mask, next_high & high_mask, addends[i], rows[i + 1]
         next_low, next_high = ops.load_word(codes, row), ops.load_word(codes, row + _WORD)
         # The constant bound lets LLVM unroll this, with each lane's cells at a fixed offset.
