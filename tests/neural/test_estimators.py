@@ -95,7 +95,7 @@ def test_nested_parameters_reach_through_names():
     model = tw.NeuralRegressor(max_epochs=1).set_params(
         network__k=2, network__d_block=8, network__embedding__n_bins=5
     )
-    assert clone(model).fit(X, y).module_.inputs.numbers.weight.shape == (3, 5, 16)
+    assert clone(model).fit(X, y).module_.inputs.numbers.weight.shape == (3, 5, 8)
     grid = {"network": ["mlp"], "network__d_block": [1, 32]}
     search = GridSearchCV(regressor(), grid, cv=2).fit(X, y)
     assert search.best_estimator_.module_.head.in_features == 32

@@ -91,9 +91,10 @@ def test_weights_pull_the_prediction_to_the_weighted_mean():
 
 def test_working_in_pieces_gives_the_same_model(monkeypatch):
     config = networks.TabM(k=4, d_block=32, dropout=0)
-    whole = regressor(network=config, max_epochs=1).fit(X, y).predict(X)
+    model = regressor(network=config, max_epochs=1, mixed_precision=False)
+    whole = model.fit(X, y).predict(X)
     monkeypatch.setattr(optimizer, "floats_per_piece", lambda device: 2000)
-    pieces = regressor(network=config, max_epochs=1).fit(X, y).predict(X)
+    pieces = model.fit(X, y).predict(X)
     assert 0 < np.abs(whole - pieces).max() < 1e-3
 
 

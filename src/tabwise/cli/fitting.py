@@ -85,7 +85,7 @@ def ids(values: pl.Series) -> np.ndarray:
 def _holds_out_no_rows(estimator: Any) -> bool:
     """Whether it is a booster with no early stopping to hold rows out for."""
     given = estimator.get_params(deep=False)
-    if "preset" not in given or given["validation"] is not None:
+    if "n_estimators" not in given or given["validation"] is not None:
         return False
     if given["early_stopping_rounds"] is not None:
         return given["early_stopping_rounds"] == 0

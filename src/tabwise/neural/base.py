@@ -4,19 +4,19 @@ import math
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from tabwise.callbacks import Callback, Step
 from tabwise.neural.devices import private_random_state, threads
-from tabwise.neural.networks import NETWORKS, Network
-from tabwise.neural.networks.config import expand_name
+from tabwise.neural.networks import Network
 from tabwise.neural.serving import NetworkModel
-from tabwise.neural.settings import Settings
+from tabwise.neural.settings import Settings, named_network
 from tabwise.neural.tasks import Task
-from tabwise.neural.training import initialization
-from tabwise.neural.training.checkpoint import Checkpoint
+from tabwise.neural.training import initialization, refit
+from tabwise.neural.training.checkpoint import Checkpoint, predates_presets
 from tabwise.neural.training.datasets import Dataset, check_size, split
 from tabwise.neural.training.history import History, Scores
 from tabwise.neural.training.loop import Scorer, TrainingLoop
@@ -45,6 +45,7 @@ class NeuralEstimator(NetworkModel):
     """What the classifier and the regressor share. They describe the parameters."""
 
     # For pickles that are older than these parameters.
+    preset: str = "auto"
     text_features: Columns | Literal[False] | None = None
     time_column: str | int | None = None
 
@@ -52,6 +53,7 @@ class NeuralEstimator(NetworkModel):
         self,
         network: str | Network = "tabm",
         *,
+        preset: str = "auto",
         preprocessing: str = "quantile",
         categorical_features: Columns | None = None,
         text_features: Columns | Literal[False] | None = None,
@@ -72,6 +74,7 @@ class NeuralEstimator(NetworkModel):
         verbose: int | None = None,
     ) -> None:
         self.network = network
+        self.preset = preset
         self.preprocessing = preprocessing
         self.categorical_features = categorical_features
         self.text_features = text_features
@@ -134,7 +137,8 @@ class NeuralEstimator(NetworkModel):
         >>> len(model.evals_result_["eval_0"]["rmse"])
         2
         """
-        started, settings = time.monotonic(), Settings.of(self)
+        started = time.monotonic()
+        settings = Settings.of(self, resumes_paper=predates_presets(self.checkpoint))
         callbacks = _check_callbacks(callbacks)
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
         before = dict(vars(self))
@@ -170,9 +174,10 @@ class NeuralEstimator(NetworkModel):
     ) -> Dataset | None:
         """Train, and give the rows that were held out of `data`, if any."""
         times = read_times(self.schema_, data.table, self.time_column)
+        will_refit = not sets and groups is None and refit.is_worth_it(data, settings)
         train, holdout = split(
             data,
-            settings,
+            replace(settings, validation=refit.HOLDOUT_BEFORE_REFIT) if will_refit else settings,
             has_eval_set=bool(sets),
             needs_holdout=self._needs_held_out_rows,
             groups=groups,
@@ -193,20 +198,23 @@ class NeuralEstimator(NetworkModel):
         checkpoint = None
         if settings.checkpoint is not None:
             digest = initialization.fit_digest(self.get_params(deep=False), start.iteration, scorer)
-            checkpoint = Checkpoint(settings.checkpoint, digest)
+            checkpoint = Checkpoint(settings.checkpoint, digest, settings.preset)
+
+        wishes: list[object] = []  # The callbacks' last answers.
 
         def on_iteration(history: History, scores: Scores) -> bool:
             self._publish(history)
             step = Step(self, history.n_iterations, scores)
-            wishes = [callback(step) for callback in callbacks]
+            wishes[:] = [callback(step) for callback in callbacks]
             return any(wishes)
 
-        patience = settings.patience_for(has_scores=bool(sets))
+        n_held = next((len(each.y) for each in sets.values()), 0)
+        stopping = settings.stopping_for(n_held, start.iteration.optimizer.n_batches, task)
         history = TrainingLoop(
             iteration=start.iteration,
             scorer=scorer,
-            max_iterations=settings.max_iterations(stops_early=patience > 0),
-            patience=patience,
+            max_iterations=settings.max_iterations(stops_early=stopping.patience > 0),
+            stopping=stopping,
             deadline=deadline,
             seed=settings.seed,
             checkpoint=checkpoint,
@@ -218,6 +226,9 @@ class NeuralEstimator(NetworkModel):
         self._publish(history)
         self._explain_unused_metric(metrics[0].name, has_scores=bool(sets))
         self._use_holdout(_first_weighted(sets), train)
+        if will_refit and not any(wishes) and time.monotonic() < deadline:
+            whole = refit.on_all_rows(data, self.schema_, task, settings, history.best, deadline)
+            self._model = whole or start.model
         return holdout
 
     def _fit_constant(self, data: Dataset, sets: dict[str, Dataset], settings: Settings) -> None:
@@ -283,7 +294,12 @@ class NeuralEstimator(NetworkModel):
         -------
         self
         """
-        return super().set_params(**expand_name(self, "network", params, NETWORKS))
+        if any(key.startswith("network__") for key in params):
+            network, preset = (params.get(key, getattr(self, key)) for key in ("network", "preset"))
+            params["network"] = (
+                named_network(network, preset) if isinstance(network, str) else network
+            )
+        return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

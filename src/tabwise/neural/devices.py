@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import joblib
+import llvmlite.binding as llvm
 import numpy as np
 import torch
 
@@ -36,12 +37,19 @@ def choose_device(name: Any) -> torch.device:
     return torch.device(name)
 
 
-def uses_bfloat16(mixed_precision: bool | None, device: torch.device) -> bool:
-    """Unset, it is on for the CUDA devices that have bfloat16 in hardware."""
-    if mixed_precision is None:
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    check_flag("mixed_precision", mixed_precision)
-    return bool(mixed_precision)
+def uses_bfloat16(mixed_precision: bool | None, device: torch.device, pays_on_cpu: bool) -> bool:
+    """Unset, it is on only where the hardware has it. Emulated, it is many times slower."""
+    if mixed_precision is not None:
+        check_flag("mixed_precision", mixed_precision)
+        return bool(mixed_precision)
+    if device.type == "cpu":
+        return pays_on_cpu and cpu_has_bfloat16()
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def cpu_has_bfloat16() -> bool:
+    """PyTorch 2.6 has no public way to ask."""
+    return bool(llvm.get_host_cpu_features().get("avx512bf16"))
 
 
 def floats_per_piece(device: torch.device) -> int:

@@ -32,6 +32,10 @@ class NeuralClassifier(ClassifierMixin, DecisionMixin, NeuralEstimator):
         "tabm", "realmlp", "mlp", "resnet", "ft_transformer", "node", "autoint", "dcn2", "snn",
         "tabnet" or "grownet", or a configuration from `tabwise.networks`.
         ``set_params(network__k=8)`` works with either.
+    preset : {"auto", "paper"}, default="auto"
+        "auto" averages the weights over the recent updates and stops once that gains little. Under
+        it, the names "tabm" and "ft_transformer" stand for sizes that suit a CPU. "paper" is the
+        published protocol, with the published sizes. A configuration always keeps its own size.
     preprocessing : {"quantile", "standard", "none"}, default="quantile"
         How numbers are scaled: by rank to a normal distribution, by mean and standard deviation,
         or not at all. A gap becomes the mean, and an indicator says so.
@@ -43,7 +47,7 @@ class NeuralClassifier(ClassifierMixin, DecisionMixin, NeuralEstimator):
     {threshold}
     {calibration}
     learning_rate : float, optional
-        AdamW's. Unset, the network's own.
+        AdamW's. Unset, the network's own for the preset.
     weight_decay : float, optional
         AdamW's. Unset, the network's own.
     batch_size : int, optional
@@ -53,13 +57,15 @@ class NeuralClassifier(ClassifierMixin, DecisionMixin, NeuralEstimator):
         many, 256 if unset.
     patience : int, optional
         Stop after more than this many epochs without a better score, and go back to the best.
-        Unset, 16, but RealMLP finishes its schedule. 0 keeps the last epoch.
+        Unset, `preset` decides: the papers' is 16. RealMLP finishes its schedule. 0 keeps the last
+        epoch.
     time_limit : float, optional
         Seconds for `fit`. It is checked after each batch, and one scoring pass follows.
     validation : float or splitter, optional
         The share of rows to hold out, 0, or a scikit-learn splitter. Unset, 0.1, but none with an
         `eval_set`, with ``patience=0``, or with fewer than 100 rows and no `groups`. Copies of a
-        row stay on one side.
+        row stay on one side. Under 2,000 rows, "auto" holds out 0.25 and then trains again on all
+        rows, unless you have said how to split or when to stop.
     eval_metric : str, callable or list, optional
         Metrics to record besides the log loss. The first decides when to stop; where it ties or is
         undefined, the next one does.
@@ -68,7 +74,8 @@ class NeuralClassifier(ClassifierMixin, DecisionMixin, NeuralEstimator):
     device : str, default="auto"
         CUDA if present, else MPS, else the CPU; or a name such as "cuda:1".
     mixed_precision : bool, optional
-        Whether to train in bfloat16. Unset, only on CUDA devices that have it.
+        Whether to train in bfloat16. Unset, it is on for CUDA devices that have it, and under
+        "auto" for TabM and FT-Transformer on CPUs that have it (AVX-512 BF16).
     n_jobs : int, optional
         Threads; -1 for every CPU. Unset, PyTorch's choice.
     random_state : int, RandomState or None, default=0
@@ -107,6 +114,7 @@ class NeuralClassifier(ClassifierMixin, DecisionMixin, NeuralEstimator):
         self,
         network: str | Network = "tabm",
         *,
+        preset: str = "auto",
         preprocessing: str = "quantile",
         categorical_features: Columns | None = None,
         text_features: Columns | Literal[False] | None = None,
@@ -235,6 +243,10 @@ class NeuralRegressor(RegressorMixin, IntervalMixin, NeuralEstimator):
         "tabm", "realmlp", "mlp", "resnet", "ft_transformer", "node", "autoint", "dcn2", "snn",
         "tabnet" or "grownet", or a configuration from `tabwise.networks`.
         ``set_params(network__k=8)`` works with either.
+    preset : {"auto", "paper"}, default="auto"
+        "auto" averages the weights over the recent updates and stops once that gains little. Under
+        it, the names "tabm" and "ft_transformer" stand for sizes that suit a CPU. "paper" is the
+        published protocol, with the published sizes. A configuration always keeps its own size.
     preprocessing : {"quantile", "standard", "none"}, default="quantile"
         How numbers are scaled: by rank to a normal distribution, by mean and standard deviation,
         or not at all. A gap becomes the mean, and an indicator says so.
@@ -242,7 +254,7 @@ class NeuralRegressor(RegressorMixin, IntervalMixin, NeuralEstimator):
     {text_features}
     {time_column}
     learning_rate : float, optional
-        AdamW's. Unset, the network's own.
+        AdamW's. Unset, the network's own for the preset.
     weight_decay : float, optional
         AdamW's. Unset, the network's own.
     batch_size : int, optional
@@ -252,13 +264,15 @@ class NeuralRegressor(RegressorMixin, IntervalMixin, NeuralEstimator):
         many, 256 if unset.
     patience : int, optional
         Stop after more than this many epochs without a better score, and go back to the best.
-        Unset, 16, but RealMLP finishes its schedule. 0 keeps the last epoch.
+        Unset, `preset` decides: the papers' is 16. RealMLP finishes its schedule. 0 keeps the last
+        epoch.
     time_limit : float, optional
         Seconds for `fit`. It is checked after each batch, and one scoring pass follows.
     validation : float or splitter, optional
         The share of rows to hold out, 0, or a scikit-learn splitter. Unset, 0.1, but none with an
         `eval_set`, with ``patience=0``, or with fewer than 100 rows and no `groups`. Copies of a
-        row stay on one side.
+        row stay on one side. Under 2,000 rows, "auto" holds out 0.25 and then trains again on all
+        rows, unless you have said how to split or when to stop.
     eval_metric : str, callable or list, optional
         Metrics to record besides the RMSE. The first decides when to stop; where it ties or is
         undefined, the next one does. Unset, several targets are judged by "standardized_rmse",
@@ -268,7 +282,8 @@ class NeuralRegressor(RegressorMixin, IntervalMixin, NeuralEstimator):
     device : str, default="auto"
         CUDA if present, else MPS, else the CPU; or a name such as "cuda:1".
     mixed_precision : bool, optional
-        Whether to train in bfloat16. Unset, only on CUDA devices that have it.
+        Whether to train in bfloat16. Unset, it is on for CUDA devices that have it, and under
+        "auto" for TabM and FT-Transformer on CPUs that have it (AVX-512 BF16).
     n_jobs : int, optional
         Threads; -1 for every CPU. Unset, PyTorch's choice.
     random_state : int, RandomState or None, default=0

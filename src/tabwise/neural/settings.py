@@ -17,9 +17,11 @@ from tabwise.neural.networks import NETWORKS, GrowNet, Network
 from tabwise.neural.networks.config import resolve
 from tabwise.neural.preprocessing import METHODS
 from tabwise.neural.tasks import Regression, Task
+from tabwise.neural.training.stopping import Stopping
 from tabwise.support.types import Splitter, StrPath
 from tabwise.validation.metrics import Metric, MetricLike, get_metric, get_metrics
 
+PRESETS = ("auto", "paper")
 DEFAULT_PATIENCE = 16
 # Where nothing else ends a fit: with early stopping, and without it.
 _EPOCHS_WITH_STOPPING = 1000
@@ -32,6 +34,7 @@ class Settings:
 
     is_classifier: bool
     network: Network
+    preset: str
     preprocessing: str
     learning_rate: float
     weight_decay: float
@@ -49,18 +52,23 @@ class Settings:
     verbose: int | None
 
     @classmethod
-    def of(cls, estimator: Any) -> Self:
+    def of(cls, estimator: Any, resumes_paper: bool = False) -> Self:
         has_classes = is_classifier(estimator)
-        network = clone(resolve("network", estimator.network, NETWORKS))
+        check_choice("preset", estimator.preset, PRESETS)
+        preset = "paper" if resumes_paper else estimator.preset
+        network = clone(named_network(estimator.network, preset))
         network.adapt_to_task(has_classes)
         recipe = network.recipe
         usual_rate = (has_classes and recipe.classifier_learning_rate) or recipe.learning_rate
+        if preset == "auto":
+            usual_rate = recipe.averaged_learning_rate or usual_rate
         _check_optional(estimator)
         check_choice("preprocessing", estimator.preprocessing, METHODS)
         device, decay = choose_device(estimator.device), estimator.weight_decay
         return cls(
             is_classifier=has_classes,
             network=network,
+            preset=preset,
             preprocessing=estimator.preprocessing,
             learning_rate=float(estimator.learning_rate or usual_rate),
             weight_decay=float(recipe.weight_decay if decay is None else decay),
@@ -69,7 +77,9 @@ class Settings:
             patience=estimator.patience,
             time_limit=estimator.time_limit or math.inf,
             device=device,
-            bfloat16=uses_bfloat16(estimator.mixed_precision, device),
+            bfloat16=uses_bfloat16(
+                estimator.mixed_precision, device, preset == "auto" and recipe.is_bound_by_products
+            ),
             seed=_seed(estimator.random_state, estimator.checkpoint),
             time_column=estimator.time_column,
             validation=estimator.validation,
@@ -77,6 +87,12 @@ class Settings:
             checkpoint=estimator.checkpoint,
             verbose=estimator.verbose,
         )
+
+    @property
+    def averages_weights(self) -> bool:
+        """RealMLP's schedule and GrowNet's stages are part of the method, under either preset."""
+        has_own_protocol = self.network.recipe.n_epochs or isinstance(self.network, GrowNet)
+        return self.preset == "auto" and not has_own_protocol
 
     def metrics_for(self, task: Task) -> list[Metric]:
         """The user's, then the task's own loss, which decides where theirs tie or are undefined."""
@@ -96,17 +112,21 @@ class Settings:
             return 1024 if n_rows > 200_000 else 512
         return min(max(n_rows // 16, 32), 256)
 
-    def patience_for(self, has_scores: bool) -> int:
-        if self.patience is None and has_scores and self.network.recipe.n_epochs:
-            return self.max_iterations(stops_early=True)  # A schedule is best at its end.
-        if self.patience is None:
-            return DEFAULT_PATIENCE if has_scores else 0
-        if self.patience and not has_scores:
+    def stopping_for(self, n_held: int, n_batches: int, task: Task) -> Stopping:
+        """`n_held` counts the rows that decide. It is 0 if nothing is scored."""
+        if self.patience and not n_held:
             raise ValueError(
                 f"patience={self.patience} needs rows to score, and this fit holds none out. "
                 "Give eval_set or validation, or leave patience unset."
             )
-        return int(self.patience)
+        if self.patience is not None or not n_held:
+            return Stopping(int(self.patience or 0))
+        if self.averages_weights:
+            is_by_loss = self.eval_metric is None or self.eval_metric == task.default_metric
+            return Stopping.for_averaged_weights(n_batches, n_held, is_by_loss)
+        if self.network.recipe.n_epochs:  # A schedule is best at its end.
+            return Stopping(self.max_iterations(stops_early=True))
+        return Stopping(DEFAULT_PATIENCE)
 
     def max_iterations(self, stops_early: bool) -> int:
         if isinstance(self.network, GrowNet):
@@ -118,6 +138,13 @@ class Settings:
             return max(1, int(min(self.network.n_stages, affordable)))
         default = _EPOCHS_WITH_STOPPING if stops_early else _EPOCHS_WITHOUT_STOPPING
         return int(self.max_epochs or self.network.recipe.n_epochs or default)
+
+
+def named_network(network: Any, preset: Any) -> Network:
+    """A configuration as it is, or the one that a name stands for under this preset."""
+    found: Network = resolve("network", network, NETWORKS)
+    is_resized = isinstance(network, str) and preset != "paper"
+    return found.set_params(**found.auto_options) if is_resized else found
 
 
 def _check_optional(estimator: Any) -> None:

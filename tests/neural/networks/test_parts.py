@@ -160,3 +160,18 @@ def test_a_module_names_an_input_of_the_wrong_shape():
         module(torch.zeros(5, 1), torch.zeros(5, 1, dtype=torch.int64))
     with pytest.raises(ValueError, match=r"x_cat must have the shape \(batch, 1\), not None"):
         module(torch.zeros(5, 3))
+
+
+@pytest.mark.parametrize("cardinalities", [[], [3, 4]])
+@pytest.mark.parametrize("options", [{}, {"feature_biases": False}, {"prenorm": False}])
+def test_the_first_blocks_shortcut_in_training_changes_no_output_or_gradient(
+    cardinalities, options
+):
+    config = networks.FTTransformer(d_token=16, attention_dropout=0, ffn_dropout=0, **options)
+    module, results = config.build(3, cardinalities).double(), []
+    x = torch.randn(7, 3).double(), torch.randint(3, (7, len(cardinalities)))
+    for is_training in (True, False):
+        outputs = module.train(is_training)(*x)
+        used = [each for each in module.parameters() if each.numel()]
+        results.append((outputs, *torch.autograd.grad(outputs.square().sum(), used)))
+    torch.testing.assert_close(*results)

@@ -26,7 +26,13 @@ def test_the_student_repeats_its_teacher_on_new_rows(task, make, tmp_path):
     result.student.save(tmp_path / "m.tw")
     wanted, found = answers(teacher, X_new), answers(tw.load(tmp_path / "m.tw"), X_new)
     assert np.mean(np.square(wanted - found).mean(axis=0) / wanted.var(axis=0)) < 0.1
-    assert next(iter(result.fidelity.values())) > 0.85
+    if "agreement" in result.fidelity:
+        agreement = np.mean(wanted.argmax(axis=1) == found.argmax(axis=1))
+        assert agreement > 0.85
+        # It is reported on 30 held-out rows, so this is three standard errors.
+        assert result.fidelity["agreement"] == pytest.approx(agreement, abs=0.15)
+    else:
+        assert next(iter(result.fidelity.values())) > 0.85
 
 
 @pytest.mark.parametrize("student", ["boost", "mlp"])

@@ -66,11 +66,16 @@ class Attention(nn.Module):
         self.compression = nn.ModuleList(compression or ())
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor, first_only: bool = False) -> Tensor:
-        """(batch, n, d) to the same, or to (batch, 1, d) if only the first token is a query."""
+    def forward(
+        self, x: Tensor, first_only: bool = False, projected: Tensor | None = None
+    ) -> Tensor:
+        """(batch, n, d) to the same, or to (batch, 1, d) if only the first token is a query.
+
+        `projected` is ``self.qkv(x)``, where the caller has a quicker way to it.
+        """
         if first_only and not self.compression:
             return self.output(self._attend_from_first(x))
-        queries, keys, values = self._project(x)
+        queries, keys, values = self._split(self.qkv(x) if projected is None else projected)
         if first_only:
             queries = queries[:, :, :1]
         if x.device.type in _UNFUSED_DEVICES:
@@ -82,12 +87,12 @@ class Attention(nn.Module):
 
     def first_token_probabilities(self, x: Tensor) -> Tensor:
         """(batch, n_heads, n_keys): where the first token looks."""
-        queries, keys, _ = self._project(x)
+        queries, keys, _ = self._split(self.qkv(x))
         return self._probabilities(queries[:, :, :1], keys)[:, :, 0]
 
-    def _project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _split(self, projected: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, each (batch, n_heads, n, d_head)."""
-        projected = self.qkv(x).unflatten(-1, (3, self.n_heads, self.d_head))
+        projected = projected.unflatten(-1, (3, self.n_heads, self.d_head))
         queries, keys, values = (part.transpose(1, 2) for part in projected.unbind(2))
         if self.compression:
             keys, values = self.compression[0](keys.mT).mT, self.compression[1](values.mT).mT

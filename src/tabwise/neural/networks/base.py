@@ -1,6 +1,6 @@
 """What a network is: a configuration that builds a plain `nn.Module`, and how to train it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -22,6 +22,10 @@ class Recipe:
     betas: tuple[float, float] = (0.9, 0.999)
     classifier_learning_rate: float | None = None
     """Where it differs from `learning_rate`."""
+    averaged_learning_rate: float | None = None
+    """For the automatic preset, whose mean of the weights bears a higher rate."""
+    is_bound_by_products: bool = False
+    """Whether products of matrices take most of a step, so that bfloat16 saves time on a CPU."""
     n_epochs: int | None = None
     """The length of the schedule, for a network whose schedule has an end."""
 
@@ -84,6 +88,9 @@ class Network(Config):
     """
 
     recipe: ClassVar[Recipe]
+    # Under the automatic preset the network's name stands for these, where the published size is
+    # too slow for a CPU.
+    auto_options: ClassVar[Mapping[str, Any]] = {}
     embedding: str | Embedding = embedding_option("none")
 
     def build(

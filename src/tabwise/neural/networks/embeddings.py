@@ -18,6 +18,8 @@ from tabwise.neural.networks.layers import drawn, uniform
 
 # A bin narrower than this is merged with the next: its slope would overflow float32.
 _NARROWEST_BIN = 1e-30
+# With fewer rows, a bin's own vector mostly learns their noise.
+_ROWS_PER_BIN = 64
 
 
 class EmbeddingModule(nn.Module):
@@ -100,7 +102,8 @@ class PiecewiseLinear(Embedding):
     n_bins : int, default=48
         The most pieces in a number's curve.
     bins : str, default="quantile"
-        "quantile", or "tree" for the thresholds of a tree that is fitted to the target.
+        "quantile"; "auto" for fewer such bins on a small table, each of 64 rows at least; or "tree"
+        for the thresholds of a tree that is fitted to the target.
     activation : bool, default=False
         Whether ReLU follows.
 
@@ -113,7 +116,7 @@ class PiecewiseLinear(Embedding):
 
     name = "piecewise_linear"
     n_bins: int = width(48, low=2)
-    bins: str = choice("quantile", "quantile", "tree")
+    bins: str = choice("quantile", "quantile", "auto", "tree")
     activation: bool = flag(False)
 
     def build(self, n_numbers: int, d_embedding: int) -> EmbeddingModule:
@@ -228,20 +231,25 @@ class PiecewiseLinearModule(EmbeddingModule):
         self.is_last[features] = torch.tensor(np.arange(self.n_bins) == len(edges) - 2)
 
     def initialize(self, x: Tensor, y: Tensor | None = None) -> None:
+        n_bins = self.n_bins
+        if self.bins == "auto":
+            n_bins = int(np.clip(len(x) // _ROWS_PER_BIN, 2, n_bins))
         for feature, column in enumerate(x.detach().cpu().numpy().T):
-            if self.bins == "quantile":
-                edges = quantile_edges(column, self.n_bins)
+            if self.bins != "tree":
+                edges = quantile_edges(column, n_bins)
             elif y is None:
                 raise ValueError('PiecewiseLinear(bins="tree") needs the target: pass y.')
             else:
-                edges = tree_edges(column, y.cpu().numpy(), self.n_bins)
+                edges = tree_edges(column, y.cpu().numpy(), n_bins)
             self.set_edges(feature, edges.astype(np.float64))
 
     def encode(self, x: Tensor) -> Tensor:
         """How far each number has come through each bin; the two outer bins extrapolate."""
         progress = (x[..., None] - self.starts) * self.slopes
-        progress = torch.where(self.is_last, progress, progress.clamp(max=1))
-        return torch.cat([progress[..., :1], progress[..., 1:].clamp(min=0)], -1)
+        lowest = torch.cat(
+            [progress.new_full((1,), -math.inf), progress.new_zeros(self.n_bins - 1)]
+        )
+        return progress.clamp(lowest, torch.where(self.is_last, math.inf, 1.0).to(progress.dtype))
 
     def forward(self, x: Tensor) -> Tensor:
         embedded = self.linear(x) + _map_each_feature(self.encode(x), self.weight)

@@ -5,14 +5,16 @@ Gorishniy et al., "Revisiting Deep Learning Models for Tabular Data" (2021), arX
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from tabwise.neural.networks.attention import Attention, biases_and_norms, check_width
 from tabwise.neural.networks.base import Network, NetworkModule, Recipe, embedding_option
 from tabwise.neural.networks.config import choice, depth, flag, number, rate, width
-from tabwise.neural.networks.embeddings import Embedding, Linear
+from tabwise.neural.networks.embeddings import Embedding, Linear, LinearModule
 from tabwise.neural.networks.inputs import TokenInputs
 from tabwise.neural.networks.layers import Dropout, scaled_width, uniform
 
@@ -68,7 +70,18 @@ class FTTransformer(Network):
     """
 
     name = "ft_transformer"
-    recipe = Recipe(learning_rate=1e-4, weight_decay=1e-5)
+    recipe = Recipe(
+        learning_rate=1e-4,
+        averaged_learning_rate=2e-3,
+        weight_decay=1e-5,
+        is_bound_by_products=True,
+    )
+    auto_options: ClassVar = {
+        "d_token": 64,
+        "n_heads": 4,
+        "attention_dropout": 0.0,
+        "ffn_dropout": 0.0,
+    }
     embedding: str | Embedding = embedding_option("linear")
     n_blocks: int = depth(3)
     d_token: int | None = width(None)
@@ -130,8 +143,8 @@ class Block(nn.Module):
     def attention_input(self, x: Tensor) -> Tensor:
         return self.attention_norm(x) if self.prenorm else x
 
-    def forward(self, x: Tensor, cls_only: bool) -> Tensor:
-        attended = self.dropout(self.attention(self.attention_input(x), cls_only))
+    def forward(self, x: Tensor, cls_only: bool, projected: Tensor | None = None) -> Tensor:
+        attended = self.dropout(self.attention(self.attention_input(x), cls_only, projected))
         x = (x[:, :1] if cls_only else x) + attended
         if self.prenorm:
             return x + self.dropout(self.ffn(self.ffn_norm(x)))
@@ -179,10 +192,30 @@ class FTTransformerModule(NetworkModule):
 
     def forward(self, x_num: Tensor | None, x_cat: Tensor | None = None) -> Tensor:
         x = self._tokens(x_num, x_cat)
+        projected = self._project_tokens(x, x_num) if self.training else None
         for block in self.blocks:
             # The head reads CLS alone, so the last block computes nothing else.
-            x = block(x, cls_only=block is self.blocks[-1])
+            x, projected = block(x, block is self.blocks[-1], projected), None
         return self.head(x[:, 0])
+
+    def _project_tokens(self, tokens: Tensor, x_num: Tensor | None) -> Tensor | None:
+        """The first block's queries, keys and values, if its tokens allow a shortcut.
+
+        A number's token is x w + b, and nothing normalises it, so its projection is x (W w) + W b.
+        That is two products for each column, in place of one for each cell.
+        """
+        numbers, first = self.inputs.numbers, self.blocks[0]
+        if x_num is None or not isinstance(numbers, LinearModule) or len(self.blocks) == 1:
+            return None
+        assert isinstance(first, Block)
+        qkv = first.attention.qkv
+        biases = torch.zeros_like(numbers.weight) if numbers.bias is None else numbers.bias
+        slopes = functional.linear(functional.pad(numbers.weight, (0, 0, 1, 0)), qkv.weight)
+        intercepts = qkv(torch.cat([self.cls[None], biases]))
+        projected = torch.addcmul(intercepts, functional.pad(x_num, (1, 0))[..., None], slopes)
+        if not self.inputs.n_categories:
+            return projected
+        return torch.cat([projected, qkv(tokens[:, len(intercepts) :])], 1)
 
     def cls_attention(self, x_num: Tensor | None, x_cat: Tensor | None = None) -> Tensor:
         """(batch, n_features): CLS's attention to each feature, averaged over heads and blocks."""

@@ -5,6 +5,7 @@ Ensembling" (2024), arXiv:2410.24210.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +51,20 @@ class TabM(FlatNetwork):
     """
 
     name = "tabm"
-    recipe = Recipe(learning_rate=2e-3, weight_decay=3e-4, max_gradient_norm=1.0)
+    recipe = Recipe(
+        learning_rate=2e-3,
+        averaged_learning_rate=1e-2,
+        weight_decay=3e-4,
+        max_gradient_norm=1.0,
+        is_bound_by_products=True,
+    )
+    auto_options: ClassVar = {
+        "k": 8,
+        "d_block": 128,
+        "mini": True,
+        "embedding__d_embedding": 8,
+        "embedding__bins": "auto",
+    }
     embedding: str | Embedding = embedding_option("piecewise_linear")
     max_one_hot: int = width(64, low=0)
     k: int = width(32)

@@ -32,12 +32,18 @@ def digest(parameters: dict[str, Any], arrays: Iterable[np.ndarray]) -> str:
     return hashed.hexdigest()
 
 
+def predates_presets(path: Any) -> bool:
+    """Whether there is a checkpoint from when the papers' protocol was the only one."""
+    is_file = isinstance(path, str | os.PathLike) and os.path.isfile(path)
+    return is_file and read_archive(path)[0].get("preset") is None
+
+
 class Checkpoint:
-    def __init__(self, path: StrPath, fit_digest: str) -> None:
+    def __init__(self, path: StrPath, fit_digest: str, preset: str) -> None:
         check_writable(path)
         if os.path.exists(path) and not os.path.isfile(path):
             raise ValueError(f"checkpoint={os.fspath(path)!r} must be an ordinary file.")
-        self.path, self.fit_digest = path, fit_digest
+        self.path, self.fit_digest, self.preset = path, fit_digest, preset
         self._next_write = 0.0
 
     def resume(self, iteration: Iteration) -> History:
@@ -45,7 +51,8 @@ class Checkpoint:
         if not os.path.exists(self.path):
             return History()
         manifest, arrays = read_archive(self.path)
-        if manifest.get("checkpoint_of") != self.fit_digest:
+        written_by = manifest.get("checkpoint_of"), manifest.get("preset", "paper")
+        if written_by != (self.fit_digest, self.preset):
             raise ValueError(
                 f"{os.fspath(self.path)!r} is not a checkpoint of this fit: the data or the "
                 "parameters differ. Remove it to start again, or give checkpoint another path."
@@ -61,6 +68,7 @@ class Checkpoint:
             return
         manifest = {
             "checkpoint_of": self.fit_digest,
+            "preset": self.preset,
             "losses": history.losses,
             "scores": history.scores,
             "best": history.best,

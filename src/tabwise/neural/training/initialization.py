@@ -34,6 +34,8 @@ _FREE_ON_RESUME = (
 )
 # Their effect shows in the rows that are hashed. Older checkpoints do not have them.
 _SEEN_IN_ROWS = ("text_features", "time_column")
+# The checkpoint names it apart from the digest, which older ones thus share.
+_NAMED_APART = ("preset",)
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ def start(
         weight_decay=settings.weight_decay,
         bfloat16=settings.bfloat16,
     )
-    return Start(model, iteration_for(optimizer, task, settings.max_iterations(stops_early=False)))
+    n_epochs = settings.max_iterations(stops_early=False)
+    return Start(model, iteration_for(optimizer, task, n_epochs, settings.averages_weights))
 
 
 def constant_model(data: Dataset, task: Task) -> Model:
@@ -98,6 +101,6 @@ def fit_digest(parameters: dict[str, Any], iteration: Iteration, scorer: Scorer)
         for name, data in scorer.sets.items():
             yield from (*scorer.inputs[name], data.y, data.relative_weights())
 
-    left_out = _FREE_ON_RESUME + _SEEN_IN_ROWS
+    left_out = _FREE_ON_RESUME + _SEEN_IN_ROWS + _NAMED_APART
     fixed = {name: value for name, value in parameters.items() if name not in left_out}
     return digest(fixed, arrays())

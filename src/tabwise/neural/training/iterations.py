@@ -5,6 +5,7 @@ from torch import Tensor
 
 from tabwise.neural.networks import GrowNet, GrowNetModule
 from tabwise.neural.tasks import Task, with_members
+from tabwise.neural.training.averaging import WeightAverage
 from tabwise.neural.training.optimizer import Optimizer, Rows
 
 # GrowNet's schedule, as published.
@@ -72,6 +73,37 @@ class Epoch(Iteration):
         self.adamw.load_state_dict({**self.adamw.state_dict(), "state": moments})
 
 
+class AveragedEpoch(Epoch):
+    """One pass with no schedule that has an end. It leaves the mean of the recent weights."""
+
+    _PREFIX = "unaveraged/"
+
+    def __init__(self, optimizer: Optimizer, task: Task) -> None:
+        super().__init__(optimizer, task, n_epochs=0)
+        self.average = WeightAverage(optimizer.module)
+
+    def run(self, number: int, deadline: float) -> float:
+        optimizer, done = self.optimizer, (number - 1) * self.optimizer.n_batches
+        optimizer.module.train()
+        with self.average.training():
+            return optimizer.run_epoch(
+                self.loss,
+                self.adamw,
+                lambda step: optimizer.network.learning_rate_factor(done + step),
+                deadline,
+                after_step=lambda step: self.average.add(done + step),
+            )
+
+    def state(self) -> dict[str, Tensor]:
+        own = {self._PREFIX + name: value for name, value in self.average.other.items()}
+        return super().state() | own
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        for name, value in self.average.other.items():
+            value.copy_(state.pop(self._PREFIX + name))
+        super().restore(state)
+
+
 class Stage(Iteration):
     """Fit one more stage to the Newton step of those before it, then correct them all together.
 
@@ -120,7 +152,7 @@ class Stage(Iteration):
         return (step * (hessian * step + 2 * gradient)).mean(1)
 
 
-def iteration_for(optimizer: Optimizer, task: Task, n_epochs: int) -> Iteration:
+def iteration_for(optimizer: Optimizer, task: Task, n_epochs: int, averages: bool) -> Iteration:
     if isinstance(optimizer.network, GrowNet):
         return Stage(optimizer, task)
-    return Epoch(optimizer, task, n_epochs)
+    return AveragedEpoch(optimizer, task) if averages else Epoch(optimizer, task, n_epochs)

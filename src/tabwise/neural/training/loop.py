@@ -17,6 +17,7 @@ from tabwise.neural.training.checkpoint import Checkpoint
 from tabwise.neural.training.datasets import Dataset
 from tabwise.neural.training.history import History, Scores
 from tabwise.neural.training.iterations import Iteration
+from tabwise.neural.training.stopping import Stopping
 from tabwise.neural.training.unknown_levels import learn_unknown_levels
 from tabwise.support.progress import progress_bar
 from tabwise.validation.metrics import Metric
@@ -55,12 +56,12 @@ class Scorer:
 
 @dataclass(frozen=True)
 class TrainingLoop:
-    """`patience` is 0 to keep the last iteration. `on_iteration` returns True to stop."""
+    """`on_iteration` returns True to stop."""
 
     iteration: Iteration
     scorer: Scorer
     max_iterations: int
-    patience: int
+    stopping: Stopping
     deadline: float
     seed: int
     checkpoint: Checkpoint | None
@@ -71,7 +72,7 @@ class TrainingLoop:
         history = self.checkpoint.resume(self.iteration) if self.checkpoint else History()
         self.scorer.keep_metrics_of(history)
         # With early stopping, the limit says nothing about how long a fit will take.
-        total = None if 0 < self.patience < self.max_iterations else self.max_iterations
+        total = None if 0 < self.stopping.patience < self.max_iterations else self.max_iterations
         title = f"{self.iteration.optimizer.network.name} {self.iteration.unit}s"
         with progress_bar(title, total, self.verbose) as bar:
             for _ in history.losses:
@@ -103,14 +104,14 @@ class TrainingLoop:
         scores = self.scorer() if is_finite else None
         if scores is not None:
             history.record(loss, scores)
-            if not self.patience or history.has_improved(self.scorer.metrics):
+            if self.stopping.keeps_last(history, self.scorer.metrics):
                 history.keep(optimizer.module)
         return scores
 
     def _is_over(self, history: History) -> bool:
         return (
             history.n_iterations >= self.max_iterations
-            or history.n_iterations - history.best > self.patience
+            or self.stopping.is_due(history, self.scorer.metrics)
             or time.monotonic() >= self.deadline
         )
 

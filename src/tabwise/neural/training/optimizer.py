@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -51,6 +52,11 @@ class Optimizer:
     def n_batches(self) -> int:
         return math.ceil(len(self.rows.targets) / self.batch_size)
 
+    @cached_property
+    def _parameters(self) -> list[nn.Parameter]:
+        """Listed once: for a small network, walking its modules is a tenth of a step."""
+        return list(self.module.parameters())
+
     def new_adamw(self, parameters: Iterable[nn.Parameter], factor: float = 1) -> torch.optim.AdamW:
         exempt = set(self.module.undecayed_parameters())
         rates = self.module.learning_rate_shares()
@@ -75,6 +81,7 @@ class Optimizer:
         adamw: torch.optim.Optimizer,
         rate_factor: Callable[[int], float],
         deadline: float,
+        after_step: Callable[[int], None] = lambda step: None,
     ) -> float:
         """The mean loss. Ends early at the deadline, or with a loss that is not finite.
 
@@ -90,6 +97,7 @@ class Optimizer:
             for group in adamw.param_groups:
                 group["lr"] = rate * group["rate"]
             summed += self._step(loss, adamw, batch, len(batch) * float(units[step]))
+            after_step(step)
             is_broken = step % _STEPS_BETWEEN_CHECKS == 0 and not summed.isfinite()
             if is_broken or time.monotonic() >= deadline:
                 break
@@ -101,7 +109,8 @@ class Optimizer:
         floats = len(batch) * (self.module.floats_per_row or 0)
         n_pieces = min(max(1, round(floats / floats_per_piece(self.device))), len(batch))
         total = torch.zeros((), device=self.device)
-        self.module.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         for piece in batch.tensor_split(n_pieces):
             rows = self.rows.take(piece, self.device)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
@@ -110,8 +119,6 @@ class Optimizer:
             share.backward()
             total += share.detach()
         if self.network.recipe.max_gradient_norm is not None:
-            nn.utils.clip_grad_norm_(
-                self.module.parameters(), self.network.recipe.max_gradient_norm
-            )
+            nn.utils.clip_grad_norm_(self._parameters, self.network.recipe.max_gradient_norm)
         adamw.step()
         return total

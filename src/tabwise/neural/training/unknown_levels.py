@@ -21,6 +21,9 @@ from tabwise.neural.training.optimizer import Rows
 # Together, about the work of one epoch on a table of 3,000 rows.
 _N_STEPS, _BATCH_SIZE = 32, 96
 _LEARNING_RATE = 0.04
+# Between two levels a network can be a step. With its usual long memory, Adam would be carried past
+# the step by momentum, and then barely move on the flat beyond it.
+_BETAS = (0.3, 0.3)
 # One level in each row is hidden on average, but enough that every column has some in each batch.
 _LEAST_HIDDEN_SHARE = 1 / 8
 
@@ -43,6 +46,7 @@ def learn_unknown_levels(iteration: Iteration, seed: int, deadline: float) -> No
     module.requires_grad_(False)
     stand_ins.requires_grad_()
     adamw = optimizer.new_adamw([stand_ins])
+    adamw.param_groups[0]["betas"] = _BETAS
     with torch.enable_grad():
         optimizer.run_epoch(iteration.loss, adamw, lambda step: 1 - step / _N_STEPS, deadline)
     stand_ins.data.nan_to_num_(0, 0, 0)  # A network that has diverged gives no gradients.
