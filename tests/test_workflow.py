@@ -19,7 +19,7 @@ _NETWORK = {"max_epochs": 15, "learning_rate": 0.02, "batch_size": 64, "n_jobs":
 @pytest.fixture(scope="module", autouse=True)
 def one_candidate():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(portfolio, "PORTFOLIO", portfolio.PORTFOLIO[:1])
+        patch.setattr(portfolio, "PORTFOLIO", [portfolio.Candidate("brief", {"n_estimators": 5})])
         yield
 
 

@@ -14,7 +14,6 @@ from importlib import import_module
 import pytest
 
 from tabwise.cli import main
-from tabwise.study.blending.auto.portfolio import PORTFOLIO
 from tests.manual import samples
 from tests.manual.pages import BLOCK, PAGES, SOURCE
 
@@ -43,7 +42,7 @@ def cheap(monkeypatch):
 
     monkeypatch.setattr("tabwise.boost.auto.presets.MOST_ROUNDS", 60)
     monkeypatch.setattr("tabwise.boost.auto.trials._MOST_ROUNDS", 15)
-    monkeypatch.setattr("tabwise.study.blending.auto.portfolio.PORTFOLIO", PORTFOLIO[:1])
+    monkeypatch.setattr("tabwise.study.blending.auto.portfolio.PORTFOLIO", [])
     monkeypatch.setattr("tabwise.neural.settings.Settings.max_iterations", lambda *_, **__: 1)
     local = partial(distributed.Client, processes=False, n_workers=1, dashboard_address=None)
     monkeypatch.setattr(distributed, "Client", local)

@@ -306,7 +306,8 @@ class BoostRanker(RankerParameters, ForestRanker, BoostModel):
         sizes = per_eval_set(eval_group, len(others), "eval_group")
         others = [replace(r, qid=i, group=s) for r, i, s in zip(others, ids, sizes, strict=True)]
         rows = Rows(X, y, sample_weight, offset, qid=qid, group=group, groups=groups)
-        return self._fit(rows, others, callbacks)
+        self._fit(rows, others, callbacks)
+        return self
 
     def score(
         self,

@@ -14,7 +14,7 @@ import numpy as np
 from tabwise.boost import warm_start
 from tabwise.boost.arguments import Rows, eval_rows
 from tabwise.boost.auto import presets
-from tabwise.boost.auto.holdout import last_time
+from tabwise.boost.auto.holdout_predictions import last_time
 from tabwise.boost.auto.pipeline import Pipeline, Trained
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.loop.checkpoint import Checkpoint, CheckpointFile
@@ -117,9 +117,13 @@ class BoostModel(BoostParameters, ForestModel):
         self
         """
         others = eval_rows(eval_set, eval_sample_weight, eval_offset)
-        return self._fit(Rows(X, y, sample_weight, offset, groups=groups), others, callbacks)
+        self._fit(Rows(X, y, sample_weight, offset, groups=groups), others, callbacks)
+        return self
 
-    def _fit(self, rows: Rows, others: list[Rows], callbacks: Any) -> Self:
+    def _fit(
+        self, rows: Rows, others: list[Rows], callbacks: Any, lists_splits: bool = False
+    ) -> Fitted:
+        """With ``lists_splits``, the result has the folds and their scores, for a blend's use."""
         settings, store = resolve(self), None
         if settings.checkpoint is not None:
             store = CheckpointFile(settings.checkpoint)
@@ -143,7 +147,7 @@ class BoostModel(BoostParameters, ForestModel):
             learn = partial(self._learn, settings)
             fitted, self._traffic = fit_on_cluster(learn, [rows, *others], settings, runtime)
         else:
-            fitted = self._learn(settings, rows, others, runtime)
+            fitted = self._learn(settings, rows, others, runtime, lists_splits)
 
         self._set_schema(fitted.schema)
         self._adopt(fitted)
@@ -156,10 +160,15 @@ class BoostModel(BoostParameters, ForestModel):
             and type(rows.X) is not Encoded
         ):
             warn_if_leaning_on_dates(self.schema_, self.importances())
-        return self
+        return fitted
 
     def _learn(
-        self, settings: Settings, rows: Rows, others: list[Rows], runtime: Runtime
+        self,
+        settings: Settings,
+        rows: Rows,
+        others: list[Rows],
+        runtime: Runtime,
+        lists_splits: bool = False,
     ) -> Fitted:
         """On a cluster, every worker runs this on its own rows. It changes nothing in the model."""
         is_warm = settings.warm_start and self.__sklearn_is_fitted__()
@@ -182,7 +191,8 @@ class BoostModel(BoostParameters, ForestModel):
         deadline = Deadline(runtime.stopwatch.started + (settings.time_limit or np.inf), collective)
         checkpoint = Checkpoint(runtime.store, digest)
         context = Context(loss, metrics, settings.verbose, checkpoint, deadline, runtime)
-        pipeline = Pipeline(schema, context, self._model if is_warm else None, needs_holdout)
+        earlier = self._model if is_warm else None
+        pipeline = Pipeline(schema, context, earlier, needs_holdout, lists_splits)
         last = (
             None if settings.time_column is None else last_time(data, schema, settings.time_column)
         )

@@ -230,6 +230,7 @@ ROWS_COUNT = "the booster counts rows, so a weight of 2 is not two rows"
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning", "ignore:n_seeds")
+@pytest.mark.filterwarnings("ignore:The class.* never predicted")  # Under extreme class weights.
 @parametrize_with_checks(
     [
         tw.BlendClassifier(booster("binary", **TREES_ALONE), n_seeds=2),
@@ -243,7 +244,8 @@ ROWS_COUNT = "the booster counts rows, so a weight of 2 is not two rows"
     },
 )
 def test_scikit_learns_checks(estimator, check, monkeypatch):
-    trees = {"n_estimators": 10, "learning_rate": 0.4, **TREES_ALONE}
-    candidates = [Candidate(f"depth {d}", 0.4, trees | {"max_depth": d}) for d in (1, 3)]
-    monkeypatch.setattr(portfolio, "PORTFOLIO", candidates)
+    trees = {"pilot_runs": False, "learning_rate": 0.4, **TREES_ALONE}
+    monkeypatch.setattr("tabwise.boost.auto.presets.MOST_ROUNDS", 10)
+    monkeypatch.setattr(portfolio, "DEFAULT_BOOSTER", Candidate("boost", trees))
+    monkeypatch.setattr(portfolio, "PORTFOLIO", [Candidate("stumps", trees | {"max_depth": 1})])
     check(estimator)

@@ -1,5 +1,6 @@
 """Choose the rows to hold out, with `tabwise.validation`'s splits, wherever the rows lie."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from tabwise.boost.settings import Settings
 from tabwise.table import Schema
 from tabwise.validation import hashing
 from tabwise.validation.counts import are_counts, split_counts
-from tabwise.validation.folds import is_share, is_splitter, make_folds
+from tabwise.validation.folds import Split, is_share, is_splitter, make_folds
 from tabwise.validation.repeats import find_repeats, repeats_among
 from tabwise.validation.times import read_times
 
@@ -58,8 +59,21 @@ def hold_out(
         if training.n_rows == 0 or holdout.n_rows == 0:
             raise ValueError("validation leaves one side with only rows of weight zero.")
         sets = {"validation": holdout}
-        folds.append(Fold(training, schema.n_levels, sets, repeat, times is not None))
+        folds.append(Fold(training, schema.n_levels, sets, repeat, times is not None, sides))
     return folds[-1:] if settings.is_first_format and is_splitter(settings.validation) else folds
+
+
+def list_splits(folds: Sequence[Fold], as_given: Dataset, settings: Settings) -> list[Split] | None:
+    """The folds as positions among the user's rows, in one process. None if they split counts."""
+    counts = as_given.weights_or_ones > 0
+    rows = np.arange(len(counts)) if is_splitter(settings.validation) else np.flatnonzero(counts)
+    splits = []
+    for fold in folds:
+        if fold.sides is None:
+            return None
+        train, held = np.unpackbits(fold.sides, axis=1, count=len(rows)).view(bool) & counts[rows]
+        splits.append((rows[train], rows[held]))
+    return splits
 
 
 def _split(

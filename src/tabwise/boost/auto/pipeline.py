@@ -16,8 +16,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabwise.boost.additive.start import Start, learn_start
-from tabwise.boost.auto.folds import hold_out, with_repeats
-from tabwise.boost.auto.holdout import SAMPLE_ROWS, Holdout, predict_holdout
+from tabwise.boost.auto.folds import hold_out, list_splits, with_repeats
+from tabwise.boost.auto.holdout_predictions import SAMPLE_ROWS, Holdout, predict_holdout
 from tabwise.boost.auto.level_statistics import (
     MANY_LEVELS,
     place_unseen_levels,
@@ -63,6 +63,7 @@ class Pipeline:
     context: Context
     earlier: TreeModel | None  # The model that a warm start continues.
     keeps_whole_holdout: bool  # Or else a sample of it will do.
+    lists_splits: bool = False  # For a blend, which gets the whole holdout too.
 
     def run(
         self, as_given: Dataset, data: Dataset, eval_sets: Sequence[Dataset], settings: Settings
@@ -86,6 +87,8 @@ class Pipeline:
 
         outcome, searched = self._search(folds, settings, will_refit)
         holdout = self._predict_holdout(outcome, folds, settings) if folds[0].sets else None
+        if holdout is not None and self.lists_splits:
+            holdout = replace(holdout, splits=list_splits(folds, as_given, settings))
         model, history = self._model_of_folds(outcome, folds), outcome.history
         del folds  # A large table's copies make room for the refit.
         if will_refit:
@@ -235,7 +238,7 @@ class Pipeline:
         task, n_threads = self.context.loss.task, self.context.runtime.n_threads
         if task == "ranking":
             return None
-        most_rows = np.inf if self.keeps_whole_holdout else SAMPLE_ROWS
+        most_rows = np.inf if self.keeps_whole_holdout or self.lists_splits else SAMPLE_ROWS
         return predict_holdout(
             outcome.models,
             folds,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tabwise.boost.auto import presets
-from tabwise.boost.auto.holdout import score_rows
+from tabwise.boost.auto.holdout_predictions import score_rows
 from tabwise.boost.auto.pairs import with_pairs
 from tabwise.boost.loop.evaluation import Monitor
 from tabwise.boost.loop.fold import Fold

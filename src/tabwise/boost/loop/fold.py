@@ -26,6 +26,7 @@ class Fold:
     sets: Mapping[str, Dataset] = field(default_factory=dict)
     repeat: int = 0  # Which of `validation_repeats` it belongs to.
     is_forecast: bool = False  # Whether its held-out rows are the period after its training rows.
+    sides: np.ndarray | None = None  # Packed bits for the rows trained on, and for those held out.
     derived: Derived = field(default_factory=Derived)  # What all these tables have appended.
     start: Start | None = None  # The additive start, if any trees need it.
     _binned: dict[Hashable, BinnedRows] = field(default_factory=dict, init=False)

@@ -15,7 +15,7 @@ N_FOLDS = 5
 # In time, each further fold is older and says less about the rows to come.
 _N_FOLDS_IN_TIME = 3
 _MOST_HELD = 50_000  # In one fold. More would only be taken from training.
-_FEWEST_ROWS = 100  # Below this, held-out scores are mostly noise.
+FEWEST_ROWS = 100  # Below this, held-out scores are mostly noise.
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,6 @@ class Folds:
         return np.unique(listed, return_counts=True)
 
 
-def repeat_eval_set(whole: Sample, held: Sample, times: np.ndarray | None) -> Folds:
-    """The same split each time, so that the folds differ only in their seeds."""
-    split = np.arange(len(whole.targets.y)), held.targets.weighted_rows()
-    return Folds(whole, held, [split] * N_FOLDS, times=times)
-
-
 def split_sample(
     whole: Sample,
     validation: int | float | Splitter | None,
@@ -81,7 +75,7 @@ def split_sample(
     """There may be no split, if too few rows, groups or times can be spared."""
     targets, n_wanted = whole.targets, None
     n_rows, counted = len(targets.y), targets.weighted_rows()
-    if validation is None and len(counted) < _FEWEST_ROWS:
+    if validation is None and len(counted) < FEWEST_ROWS:
         return Folds(whole, whole, [])
     if validation is None:
         n_wanted = N_FOLDS if times is None else _N_FOLDS_IN_TIME
@@ -95,18 +89,27 @@ def split_sample(
         repeats=find_repeats(whole.rows.table, targets.y),
         seed=seed,
     )
-    is_forward = times is not None or all(train[-1] < held[0] for train, held in drawn)
-    splits, is_weightless = [], np.ones(n_rows, bool)
-    is_weightless[counted] = False
-    for train, held in (drawn[::-1] if is_forward else drawn)[:n_wanted]:
-        # Rows of weight zero teach nothing, but may be all that there is of a class.
-        is_trained = is_weightless.copy()
-        is_trained[train] = True
-        if targets.n_classes:
-            # Every member needs every class, so one that first occurs later lends its first row.
-            unknown = np.flatnonzero(~np.isin(targets.y, targets.y[is_trained]))
-            is_trained[unknown[np.unique(targets.y[unknown], return_index=True)[1]]] = True
-        held = held[~is_trained[held]]
-        if len(held) and not is_weightless[train].all():
-            splits.append((np.flatnonzero(is_trained), held))
-    return Folds(whole, whole, splits, is_forward, times)
+    goes_forward = is_forward(drawn, times)
+    wanted = (drawn[::-1] if goes_forward else drawn)[:n_wanted]
+    splits = [own for split in wanted if (own := with_every_class(targets, *split)) is not None]
+    return Folds(whole, whole, splits, goes_forward, times)
+
+
+def is_forward(splits: Sequence[Split], times: np.ndarray | None) -> bool:
+    return times is not None or all(train[-1] < held[0] for train, held in splits)
+
+
+def with_every_class(targets: Targets, train: np.ndarray, held: np.ndarray) -> Split | None:
+    """The split, made fit for members that must know the same classes. None if a side is empty."""
+    # Rows of weight zero teach nothing, but may be all that there is of a class.
+    is_trained = np.ones(len(targets.y), bool)
+    is_trained[targets.weighted_rows()] = False
+    if is_trained[train].all():
+        return None
+    is_trained[train] = True
+    if targets.n_classes:
+        # A class that first occurs later lends its first row.
+        unknown = np.flatnonzero(~np.isin(targets.y, targets.y[is_trained]))
+        is_trained[unknown[np.unique(targets.y[unknown], return_index=True)[1]]] = True
+    held = held[~is_trained[held]]
+    return (np.flatnonzero(is_trained), held) if len(held) else None

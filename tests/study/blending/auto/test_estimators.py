@@ -6,18 +6,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import f1_score, mean_poisson_deviance
+from sklearn.model_selection import KFold
 
 import tabwise as tw
 from tabwise.cli import main
 from tabwise.study.blending.auto import portfolio
 from tabwise.study.blending.auto.settings import Settings
 from tabwise.study.blending.auto.trainer import TooSlow, Trainer
-from tabwise.study.blending.auto.weight_averaging import WeightAverage
 from tabwise.study.blending.inputs import Sample
 from tabwise.study.blending.scores import Targets
 from tabwise.table import Encoded, Schema
 from tests.onnx_runner import run_onnx
-from tests.study.blending.samples import TASKS, answers, kind, network, table, target
+from tests.study.blending.samples import TASKS, answers, kind, table, target
 from tests.study.tiny import claims
 
 X, y = table(400)
@@ -98,13 +98,13 @@ def test_weights_count_and_rows_of_weight_zero_do_not(small_portfolio):
 def test_a_callback_stops_it(small_portfolio):
     model = auto().fit(X, y, callbacks=lambda step: step.iteration == 2)
     assert by_name(model, "note")["mlp"] == "stopped by a callback"
-    assert by_name(model, "folds")["blend"] == 1
+    assert by_name(model, "folds") == {"blend": 3, "boost": 3, "stumps": 3, "mlp": 0}
 
 
 def test_with_no_time_there_is_still_a_model(small_portfolio):
     with pytest.warns(UserWarning, match="time_limit ran out"):
         model = auto(time_limit=1e-6).fit(X, y)
-    assert by_name(model, "note")["boost"] == "no time"
+    assert by_name(model, "note")["stumps"] == by_name(model, "note")["mlp"] == "no time"
     assert np.isfinite(model.predict(X_new)).all()
 
 
@@ -143,35 +143,56 @@ def test_every_real_candidate_trains(candidate):
     brief = {"max_epochs": 1} if candidate.is_network else {"n_estimators": 3}
     short = portfolio.replace(candidate, parameters={**candidate.parameters, **brief})
     trainer = Trainer(Settings(AMPLE, n_jobs=1), lambda name: None)
-    template = tw.BoostRegressor(n_estimators=2).fit(rows.rows, rows.y)
-    fitted = trainer.fit(short, rows, rows, int(candidate.is_network), AMPLE, template)
+    fitted = trainer.fit(short, rows, rows, int(candidate.is_network), AMPLE)
     assert fitted.scores.std() > 0
-    if candidate.name == "mlp":
+    if candidate.name == "tabm":
         with pytest.raises(TooSlow):
-            trainer.fit(short, rows, rows, 0, 1e-6, None)
+            trainer.fit(short, rows, rows, 0, 1e-6)
 
 
 @pytest.mark.parametrize("constraints", [None, {"size": 1}])
-def test_a_candidates_own_values_win_unless_constraints_rule_them_out(constraints):
-    rows = Sample(Encoded(*Schema.learn(X[:64])), Targets(y[:64, None], None, 0), None)
-    sets = [{"weight": 1, "threshold_noise": 0.0}, {"weight": 1, "additive_start": False}]
-    template = tw.BoostRegressor(n_estimators=2, ensemble=sets, monotone_constraints=constraints)
-    template.fit(rows.rows, rows.y)
-    candidate = portfolio.Candidate("random", 1, {"n_estimators": 2, "threshold_noise": 0.9})
-    settings = Settings.of(tw.AutoRegressor(AMPLE, monotone_constraints=constraints))
-    model = (
-        Trainer(settings, lambda name: None).fit(candidate, rows, rows, 0, AMPLE, template).model
+def test_no_two_boosters_are_equal_even_where_constraints_rule_values_out(constraints, monkeypatch):
+    monkeypatch.setattr("tabwise.boost.auto.presets.MOST_ROUNDS", 20)
+    rows, held = (
+        Sample(Encoded(*Schema.learn(X)), Targets(y[:, None], None, 0), None).take(side)
+        for side in np.split(np.arange(150), [100])
     )
-    noises = [each.get("threshold_noise", model.threshold_noise) for each in model.ensemble]
-    assert noises == [0 if constraints else 0.9] * 2
+    settings = Settings.of(tw.AutoRegressor(AMPLE, monotone_constraints=constraints, n_jobs=1))
+    trainer = Trainer(settings, lambda name: None)
+    boosters = [each for each in portfolio.PORTFOLIO if not each.is_network]
+    fits = [trainer.fit(each, rows, held, 0, AMPLE) for each in boosters]
+    assert max(fit.model.params_["threshold_noise"] for fit in fits) == (0 if constraints else 0.9)
+    fits.append(trainer.fit(portfolio.DEFAULT_BOOSTER, rows, held, 0, AMPLE))
+    assert len({fit.scores.tobytes() for fit in fits}) == len(boosters) + 1
 
 
-def test_the_mean_of_a_wandering_networks_weights_is_better():
-    model, average = network("regression", max_epochs=25, patience=0), WeightAverage()
-    model.set_params(learning_rate=0.1).fit(X, y, callbacks=[average])
-    before = model.score(X_new, y_new)
-    average.keep_best(model, lambda: -model.score(X, y))
-    assert model.score(X_new, y_new) > before
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"validation": 0.3}, {"validation": KFold(3)}, {"time_column": "day"}],
+    ids=["folds", "holdout", "splitter", "time"],
+)
+def test_with_nothing_better_it_is_the_default_booster_fitted_once(task, parameters, monkeypatch):
+    monkeypatch.setattr("tabwise.boost.auto.presets.MOST_ROUNDS", 20)
+    monkeypatch.setattr("tabwise.boost.auto.trials._MOST_ROUNDS", 10)
+    monkeypatch.setattr(portfolio, "PORTFOLIO", [])
+    monkeypatch.setattr(Trainer, "fit", lambda *_: pytest.fail("A fold was trained again."))
+    rows, rows_new = (each.assign(day=np.arange(len(each)) // 10) for each in (X, X_new))
+    arguments = rows, target(y, task), np.arange(len(y)) % 7 / 2
+    alone = kind("Boost", task)(n_jobs=1, **parameters).fit(*arguments)
+    model = auto(task, **{"validation": None} | parameters).fit(*arguments)
+    assert_allclose(answers(model, rows_new), answers(alone, rows_new))
+    # Scores that were matched to the wrong rows would be far worse.
+    assert model.validation_score_ == pytest.approx(alone.validation_score_, rel=1e-5)
+
+
+def test_counts_as_weights_get_folds_of_whole_rows(small_portfolio):
+    cells = np.repeat(np.arange(60.0), 2)[:, None]
+    outcomes = np.tile([0, 1], 60)
+    counts = np.where(outcomes == (cells[:, 0] > 30), 40, 2)
+    model = auto("binary").fit(cells, outcomes, counts)
+    assert set(by_name(model, "folds").values()) == {3}
+    assert model.predict([[5.0], [55.0]]).tolist() == [0, 1]
 
 
 def test_the_command_shows_a_leaderboard(small_portfolio, tmp_path, monkeypatch, capsys):

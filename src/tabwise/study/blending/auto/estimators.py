@@ -14,7 +14,7 @@ from tabwise.validation.decisions.settings import Threshold
 @with_shared_entries
 @dataclass(kw_only=True, repr=False, eq=False)
 class AutoClassifier(BaseBlendClassifier, AutoModel):
-    """Boosters and networks, trained on folds and blended by their out-of-fold predictions.
+    """The default booster, blended with the boosters and networks that improve it out of fold.
 
     Parameters
     ----------
@@ -24,8 +24,8 @@ class AutoClassifier(BaseBlendClassifier, AutoModel):
         Unset, networks take part if PyTorch is installed and they can honour the other parameters.
         True makes either an error.
     validation : int, float or splitter, optional
-        The number of folds, the share of one holdout, or the splits to use. Unset, there are 5
-        folds, or 3 with `time_column`. Copies of a row stay in one fold.
+        The number of folds, the share of one holdout, or the splits to use. Unset, the default
+        booster chooses them. Copies of a row stay in one fold.
     eval_metric : str, callable or a list of them, optional
         The first stops each model's training and orders the leaderboard. Unset, it is the loss.
     class_weight : "balanced", or a dict from label to weight, optional
@@ -93,8 +93,8 @@ class AutoRegressor(BaseBlendRegressor, AutoModel):
         Unset, networks take part if PyTorch is installed and they can honour the other parameters.
         True makes either an error.
     validation : int, float or splitter, optional
-        The number of folds, the share of one holdout, or the splits to use. Unset, there are 5
-        folds, or 3 with `time_column`. Copies of a row stay in one fold.
+        The number of folds, the share of one holdout, or the splits to use. Unset, the default
+        booster chooses them. Copies of a row stay in one fold.
     eval_metric : str, callable or a list of them, optional
         The first stops each model's training and orders the leaderboard. Unset, it is the loss.
     objective : str or callable, optional

@@ -12,13 +12,12 @@ from sklearn.base import is_classifier
 
 from tabwise.callbacks import Callback, Step
 from tabwise.estimator.decisions import DecisionMixin
-from tabwise.study.blending.auto import leaderboard
+from tabwise.study.blending.auto import baseline, leaderboard
 from tabwise.study.blending.auto.portfolio import choose_candidates
-from tabwise.study.blending.auto.scheduler import Scheduler
+from tabwise.study.blending.auto.scheduler import Entry, Scheduler
 from tabwise.study.blending.auto.settings import Settings
 from tabwise.study.blending.auto.trainer import Trainer
 from tabwise.study.blending.base import BaseBlend
-from tabwise.study.blending.folds import Folds, repeat_eval_set, split_sample
 from tabwise.study.blending.inputs import Sample, learn_labels, read_eval_sets
 from tabwise.study.inner_fits import inner_fit
 from tabwise.study.options import RandomState
@@ -46,9 +45,7 @@ if TYPE_CHECKING:
 
 # Kept back for the last model to stop and for scoring the blend: a share of the limit, and seconds.
 _CLOSING_SHARE, _CLOSING_SECONDS = 0.03, 0.2
-# The part of a booster's weight that goes to its model of all rows, beside those of several folds.
-_REFIT_SHARE = 0.5
-_NO_TIME = "time_limit ran out before even the quickest model was trained in full. Raise it."
+_NO_TIME = "time_limit ran out before even the first model was trained in full. Raise it."
 _NO_TORCH = (
     "PyTorch is not installed, so only boosters are blended. Install it with: pip install "
     "'tabwise[neural]', or set use_networks=False."
@@ -126,11 +123,13 @@ class AutoModel(BaseBlend):
             metric.check(whole.targets.y, weights=whole.targets.weights)
         if type(X) is not Encoded:
             warn_of_leaks(schema, table, whole.targets.y, self.time_column)
-        folds = self._make_folds(whole, sets, groups, settings)
+        self._check_eval_sets(whole, sets, groups)
         if isinstance(self, DecisionMixin):
-            self._check_decisions(labels, has_held_out_rows=bool(folds.splits))
+            self._check_decisions(labels)
 
-        candidates = choose_candidates(whole.rows, self._why_no_networks(settings, whole))
+        why_no_networks = self._why_no_networks(settings, whole)
+        has_own_split = bool(sets) or self.validation is not None
+        candidates = choose_candidates(whole, why_no_networks, has_own_split)
         closing = min(_CLOSING_SHARE * self.time_limit + _CLOSING_SECONDS, self.time_limit / 4)
         deadline = started + self.time_limit - closing
         deciding = f"eval_{len(sets) - 1}" if sets else "validation"
@@ -146,11 +145,12 @@ class AutoModel(BaseBlend):
 
         with progress_bar("Seconds", math.ceil(self.time_limit), self.verbose) as bar, inner_fit():
             trainer = Trainer(settings, _counting_seconds(started, bar.advance))
-            if not folds.splits:
-                return self._fit_alone(trainer, folds.whole, deadline)
-            scheduler = Scheduler(candidates, folds, trainer, deadline, on_stage)
+            first = self._fit_baseline(trainer, whole, sets, groups, deadline)
+            if not (folds := first.folds).splits:
+                return self._conclude_alone(first.entry, whole)
+            scheduler = Scheduler(first.entry, candidates, folds, trainer, deadline, on_stage)
             scheduler.run()
-        if scheduler.running == scheduler.entries[:1] and scheduler.running[0].fits[0].was_cut:
+        if first.was_cut:
             warnings.warn(_NO_TIME, stacklevel=2)
         self._conclude(scheduler, metrics, {deciding: curves}, time.monotonic() - started)
         # Thresholds and calibration are to undo the distortion of class_weight.
@@ -178,27 +178,29 @@ class AutoModel(BaseBlend):
         weights = class_weights(given, sample.labels, targets.y, targets.weights)
         return replace(sample, targets=replace(targets, weights=weights))
 
-    def _make_folds(
-        self, whole: Sample, sets: list[Sample], groups: VectorLike | None, settings: Settings
-    ) -> Folds:
-        times = read_times(whole.rows.schema, whole.rows.table, settings.time_column)
-        whole = self._with_class_weights(whole)
-        given = {"validation": self.validation, "groups": groups}
-        if sets:
-            if any(each.targets.y.shape[1:] != whole.targets.y.shape[1:] for each in sets):
-                raise ValueError("eval_set's y has other columns than y.")
-            if any((each.offset is None) != (whole.offset is None) for each in sets):
-                raise ValueError("Give both offset and each eval set's eval_offset, or neither.")
-            folds, reason = repeat_eval_set(whole, sets[-1], times), "eval_set is given"
-        else:
-            folds = split_sample(whole, self.validation, groups, times, settings.seed)
-            given = {} if folds.splits else given | {"eval_metric": self.eval_metric}
-            reason = "there are too few rows, groups or times"
-        for name, value in given.items():
-            if value is not None:
-                message = f"{name} has no effect: {reason}, so no rows are held out."
+    def _check_eval_sets(self, whole: Sample, sets: list[Sample], groups: object) -> None:
+        if any(each.targets.y.shape[1:] != whole.targets.y.shape[1:] for each in sets):
+            raise ValueError("eval_set's y has other columns than y.")
+        if any((each.offset is None) != (whole.offset is None) for each in sets):
+            raise ValueError("Give both offset and each eval set's eval_offset, or neither.")
+        for name, value in {"validation": self.validation, "groups": groups}.items():
+            if sets and value is not None:
+                message = f"{name} has no effect: eval_set is given, so no rows are held out."
                 warnings.warn(message, stacklevel=3)
-        return folds
+
+    def _fit_baseline(
+        self,
+        trainer: Trainer,
+        whole: Sample,
+        sets: list[Sample],
+        groups: VectorLike | None,
+        deadline: float,
+    ) -> baseline.Baseline:
+        times = read_times(whole.rows.schema, whole.rows.table, self.time_column)
+        whole = self._with_class_weights(whole)
+        if sets:
+            return baseline.with_eval_set(trainer, whole, sets[-1], times, deadline)
+        return baseline.with_own_folds(trainer, whole, self.validation, groups, times, deadline)
 
     def _why_no_networks(self, settings: Settings, whole: Sample) -> str:
         if name := settings.beyond_networks or ("offset" if whole.offset is not None else None):
@@ -214,37 +216,28 @@ class AutoModel(BaseBlend):
             return "PyTorch is not installed"
         return ""
 
-    def _fit_alone(self, trainer: Trainer, whole: Sample, deadline: float) -> Self:
-        started = time.monotonic()
-        model = trainer.fit_alone(whole, deadline - started)
-        self._adopt_members(whole.rows, [model], np.ones(1))
+    def _conclude_alone(self, booster: Entry, whole: Sample) -> Self:
+        if isinstance(self, DecisionMixin):
+            self._check_decisions(whole.labels, has_held_out_rows=False)
+        self._adopt_members(whole.rows, [booster.refitted], np.ones(1))
         self._learn_from_held_out(None, None)
         self._record({})
-        self._leaderboard = leaderboard.single_booster(time.monotonic() - started)
+        self._leaderboard = leaderboard.single_booster(booster.seconds)
         return self
 
     def _conclude(
         self, scheduler: Scheduler, metrics: list[Metric], curves: Any, seconds: float
     ) -> None:
         members, weights = [], []
+        # Forward in time, only the first fold's models have seen nearly all rows.
+        step = scheduler.n_folds if scheduler.folds.is_forward else 1
         for entry in scheduler.running:
-            if not entry.weight:
-                continue
-            # A model of earlier rows, or of one holdout, is no equal of the model of all rows.
-            is_forward = scheduler.folds.is_forward
-            share = 1.0 if is_forward or len(scheduler.folds.splits) == 1 else _REFIT_SHARE
-            share *= entry.refitted is not None
-            fits = entry.fits[:1] if is_forward else entry.fits
-            shares = [(fit.model, (1 - share) / len(fits)) for fit in fits]
-            for model, part in [*shares, (entry.refitted, share)]:
-                if part:
-                    members.append(model)
-                    weights.append(part * entry.weight)
+            if entry.weight:
+                own = [fit.model for fit in entry.fits[::step]]
+                own = own if entry.refitted is None else [entry.refitted]
+                members += own
+                weights += [entry.weight / len(own)] * len(own)
         self._adopt_members(scheduler.folds.whole.rows, members, np.array(weights))
-        for metric in metrics:  # Those who dropped out last are still in the latest score.
-            next(iter(curves.values()))[metric.name][-1] = scheduler.score(
-                metric, scheduler.n_folds
-            )
         self._record(curves)
         self._leaderboard = leaderboard.from_scheduler(scheduler, metrics[0], seconds)
 

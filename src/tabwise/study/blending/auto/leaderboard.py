@@ -46,7 +46,7 @@ def from_scheduler(scheduler: Scheduler, metric: Metric, seconds: float) -> Lead
             entry.candidate.name,
             *scores(entry),
             entry.weight,
-            len(entry.fits),
+            min(len(entry.fits), scheduler.n_folds),
             entry.seconds,
             entry.note,
         ]

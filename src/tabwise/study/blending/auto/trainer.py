@@ -8,25 +8,26 @@ from typing import Any
 import numpy as np
 
 import tabwise
+from tabwise.boost.arguments import Rows
 from tabwise.boost.settings import has_constraints
-from tabwise.callbacks import Step
+from tabwise.forest.links import apply_link
 from tabwise.study.blending.auto.portfolio import Candidate
 from tabwise.study.blending.auto.settings import Settings
-from tabwise.study.blending.auto.weight_averaging import WeightAverage
 from tabwise.study.blending.inputs import Sample
+from tabwise.support.types import Splitter, VectorLike
+from tabwise.validation.folds import Split
 
 # What is set for one fit, and does not carry over to the next.
 _PER_FIT = (
     *("n_estimators", "early_stopping_rounds", "eval_metric", "time_limit", "random_state"),
     *("validation", "validation_repeats", "validation_stride", "refit"),
 )
+_LEAST_SECONDS = 1e-3  # A time limit must be above zero.
 _PROBE_ROWS = 256
 # A network that cannot make so many passes is not worth starting. This also keeps the passes that
 # score it, which no limit interrupts, to a small part of its time.
 _FEWEST_EPOCHS = 10
 _SCORING_SHARE = 0.08
-# The share of a booster's time before its first round that is not for trials, roughly.
-_PREPARING_SHARE = 0.25
 _LEAST_ROUNDS = 0.8  # A refit that time cuts to a smaller share of its rounds is discarded.
 
 
@@ -38,9 +39,8 @@ class TooSlow(Exception):
 class Fitted:
     model: Any
     scores: np.ndarray  # Of the held-out rows.
-    limit: float
     was_cut: bool
-    seconds_to_repeat: float  # On another fold, with what this fit chose.
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -59,81 +59,73 @@ class Trainer:
         model = tabwise.NeuralRegressor("mlp", max_epochs=1, n_jobs=self.settings.n_jobs, verbose=0)
         model.fit(np.eye(2), np.arange(2))
 
-    def fit(
+    def fit_default(
         self,
         candidate: Candidate,
-        train: Sample,
-        held: Sample,
-        fold: int,
+        whole: Sample,
+        validation: int | float | Splitter | None,
+        groups: VectorLike | None,
         limit: float,
-        template: Any,
+    ) -> tuple[Any, list[tuple[Split, np.ndarray]] | None]:
+        """The default booster, and each of its folds with the scores of the rows held out.
+
+        None in place of the folds if they are not made of whole rows.
+        """
+        model = self._make("Boost", whole, 0, candidate.parameters)
+        if validation is not None:
+            model.set_params(validation=validation)
+        model.set_params(eval_metric=self.settings.eval_metric)
+        model.set_params(time_limit=max(limit, _LEAST_SECONDS))
+        rows = Rows(whole.rows, whole.y, whole.targets.weights, whole.offset, groups=groups)
+        fitted = model._fit(
+            rows, [], lambda _: self.on_iteration(candidate.name), lists_splits=True
+        )
+        holdout = fitted.trained.holdout
+        if holdout is None or holdout.splits is None:
+            return model, [] if holdout is None else None
+        scores = holdout.raw if whole.labels is not None else apply_link(model.link_, holdout.raw)
+        ends = np.cumsum([len(held) for _, held in holdout.splits])
+        return model, list(zip(holdout.splits, np.split(scores, ends[:-1]), strict=True))
+
+    def fit(
+        self, candidate: Candidate, train: Sample, held: Sample, seed: int, limit: float
     ) -> Fitted:
-        """A booster starts from what the fitted booster ``template`` chose, if there is one."""
+        """``seed`` counts the candidate's earlier models."""
         deadline = time.monotonic() + limit
         if candidate.is_network:
-            model = self._make("Neural", train, fold, candidate.parameters)
-            if fold == 0:
+            model = self._make("Neural", train, seed, candidate.parameters)
+            if seed == 0:
                 self._probe(model, train, deadline)
             deadline -= _SCORING_SHARE * limit
         else:
-            model = self._make("Boost", train, fold, self._parameters(candidate, template))
-
-        started, moments, average = time.monotonic(), [], WeightAverage()
-
-        def note(step: Step) -> None:
-            moments.append(time.monotonic())
-            self.on_iteration(candidate.name)
-
-        model.set_params(time_limit=max(deadline - started, 1e-3))
+            model = self._make("Boost", train, seed, self._parameters(candidate))
+        started = time.monotonic()
+        model.set_params(time_limit=max(deadline - started, _LEAST_SECONDS))
         model.set_params(eval_metric=self.settings.eval_metric)
-        train.fit(model, held, callbacks=[note, average] if candidate.is_network else [note])
-        was_cut = time.monotonic() >= deadline
-        if candidate.is_network:
-            average.keep_best(model, lambda: self._loss(model, held))
-        scores = held.scores(model)
-        seconds = time.monotonic() - started
-        if candidate.shares_settings and template is None:
-            seconds -= (1 - _PREPARING_SHARE) * (moments[0] - started)
-        return Fitted(model, scores, limit, was_cut, max(seconds, 1e-6))
+        train.fit(model, held, callbacks=[lambda _: self.on_iteration(candidate.name)])
+        was_cut, scores = time.monotonic() >= deadline, held.scores(model)
+        return Fitted(model, scores, was_cut, max(time.monotonic() - started, _LEAST_SECONDS))
 
     def refit(self, models: Sequence[Any], whole: Sample, seed: int, limit: float) -> Any:
         """A booster like ``models``, on all rows. None if it does not finish."""
         n_rounds = round(np.mean([model.best_iteration_ for model in models]))
         exact = {"n_estimators": n_rounds, "time_limit": limit}
         model = self._make("Boost", whole, seed, _choices(models[0]) | exact)
-        whole.fit(model, callbacks=[self._note_refit])
+        whole.fit(model, callbacks=[lambda _: self.on_iteration("all rows")])
         return model if model.best_iteration_ >= _LEAST_ROUNDS * n_rounds else None
 
-    def fit_alone(self, whole: Sample, limit: float) -> Any:
-        """The default booster, for a table that has no rows to spare."""
-        unwatched = {"time_limit": max(limit, 1e-3), "early_stopping_rounds": 0}
-        model = self._make("Boost", whole, 0, unwatched)
-        return whole.fit(model)
-
-    def _parameters(self, candidate: Candidate, template: Any) -> dict[str, Any]:
-        """The candidate's own values win over the template's, in each of its sets of trees."""
+    def _parameters(self, candidate: Candidate) -> dict[str, Any]:
         own = dict(candidate.parameters)
         if has_constraints(self.settings.booster_parameters):
             own.pop("threshold_noise", None)  # Constraints rule it out.
-        chosen = {} if template is None else _choices(template)
-        if isinstance(sets := chosen.get("ensemble"), list):
-            chosen["ensemble"] = [{n: v for n, v in each.items() if n not in own} for each in sets]
-        return chosen | own
+        return own
 
-    def _note_refit(self, step: Step) -> None:
-        self.on_iteration("all rows")
-
-    def _make(self, family: str, sample: Sample, fold: int, parameters: Mapping[str, Any]) -> Any:
+    def _make(self, family: str, sample: Sample, seed: int, parameters: Mapping[str, Any]) -> Any:
         cls = getattr(tabwise, family + ("Regressor" if sample.labels is None else "Classifier"))
-        model = cls(n_jobs=self.settings.n_jobs, random_state=self.settings.seed + fold, verbose=0)
+        model = cls(n_jobs=self.settings.n_jobs, random_state=self.settings.seed + seed, verbose=0)
         shared = self.settings.of_members(family == "Boost")
         shared = {name: value for name, value in shared.items() if hasattr(model, name)}
         return model.set_params(**{**parameters, **shared})
-
-    def _loss(self, model: Any, held: Sample) -> float:
-        metric = self.settings.metrics(held.targets.task)[0]
-        score = held.targets.score(metric, held.scores(model))
-        return -score if metric.higher_is_better else score
 
     def _probe(self, model: Any, train: Sample, deadline: float) -> None:
         """Time a step on a few rows, since only that tells what this machine can do."""
@@ -142,7 +134,7 @@ class Trainer:
         moments: list[float] = []
         probe = tabwise.NeuralRegressor(model.network, n_jobs=self.settings.n_jobs, verbose=0)
         probe.set_params(max_epochs=3, patience=0, batch_size=_PROBE_ROWS)
-        probe.set_params(time_limit=max(deadline - time.monotonic(), 1e-3))
+        probe.set_params(time_limit=max(deadline - time.monotonic(), _LEAST_SECONDS))
         probe.fit(few.rows, target, callbacks=[lambda _: moments.append(time.monotonic())])
         per_row = np.diff(moments).min(initial=np.inf) / len(target)
         if _FEWEST_EPOCHS * per_row * n_rows > deadline - time.monotonic():

@@ -11,6 +11,7 @@ from tabwise.boost.loop.fold import Fold
 from tabwise.forest.model import TreeModel
 from tabwise.table import Schema, SparseTable, Table
 from tabwise.table.batches import batches, in_memory, stack
+from tabwise.validation.folds import Split
 from tabwise.validation.times import read_times
 
 # Enough for a quarter of a point of an interval's coverage, at little cost to a fit.
@@ -26,6 +27,7 @@ class Holdout:
     weights: np.ndarray | None  # Without class_weight.
     table: Table | SparseTable | None  # The user's columns, if they were asked for.
     trained_until: np.ndarray | None  # With time_column, the last time that each row's model saw.
+    splits: list[Split] | None = None  # Each fold's rows, where a blend is to train on them too.
 
 
 def score_rows(model: TreeModel, data: Dataset, n_threads: int) -> np.ndarray:
