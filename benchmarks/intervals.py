@@ -9,15 +9,13 @@ of rows with the narrowest intervals, and the fifth with the widest.
 
 import argparse
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 import tabwise as tw
-
-DATA = Path(__file__).parents[2] / "shared" / "data"
+from benchmarks.tables import DATA
 
 
 def read_parts(name: str) -> list[tuple[pl.DataFrame, np.ndarray]]:

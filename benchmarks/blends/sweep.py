@@ -1,8 +1,8 @@
 """The paper's synthetic sweep, from a target that suits networks to one that suits trees.
 
-    python -m benchmarks.blends.sweep [--seeds 1] [--paper]
+    python -m benchmarks.blends.sweep [--seeds 1]
 
-The default scale takes minutes on one core. --paper sets the paper's sizes, which need a GPU.
+This scale takes minutes on one core. `benchmarks.neural.analyses` has the paper's.
 """
 
 import argparse
@@ -13,10 +13,11 @@ import numpy as np
 
 import tabwise as tw
 from benchmarks.blends import figures
-from benchmarks.harness import Results, print_table
+from benchmarks.harness import RUNS, Results, print_table
 from tabwise import networks
 from tabwise.validation.metrics import rmse
 
+PAPER_ROWS = 500_000
 ALPHAS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # Test RMSE in the authors' recorded runs.
 PAPER = {
@@ -36,6 +37,7 @@ class Scale:
 
 def small_scale() -> Scale:
     common = {"learning_rate": 3e-3, "max_epochs": 16, "preprocessing": "none", "n_jobs": 1}
+    common |= {"preset": "paper"}
     resnet = networks.ResNet(n_blocks=2, d_block=128, hidden_factor=1.5, hidden_dropout=0.1)
     models = {
         "ResNet": tw.NeuralRegressor(resnet, **common | {"max_epochs": 32}),
@@ -51,36 +53,32 @@ def small_transformer(**options: Any) -> Any:
     )
 
 
-def paper_scale() -> Scale:
+def paper_scale(n_rows: int) -> Scale:
     common = {"learning_rate": 1e-4, "weight_decay": 1e-5, "batch_size": 256, "patience": 10}
+    common |= {"preset": "paper", "preprocessing": "none"}
     resnet = networks.ResNet(n_blocks=4, d_block=256, hidden_factor=1.5, hidden_dropout=0.5)
     models = {
-        "ResNet": tw.NeuralRegressor(resnet, preprocessing="none", **common),
-        "FT-Transformer": tw.NeuralRegressor("ft_transformer", preprocessing="none", **common),
+        "ResNet": tw.NeuralRegressor(resnet, **common),
+        "FT-Transformer": tw.NeuralRegressor("ft_transformer", **common),
         "Booster": tw.BoostRegressor(n_estimators=20_000, learning_rate=0.1),
     }
-    return Scale("paper", (500_000, 50_000, 100_000), 100, models)
+    return Scale(f"paper {n_rows}", (n_rows, n_rows // 10, n_rows // 5), 100, models)
 
 
 def measure(scale: Scale, name: str, alpha: float, seed: int) -> float:
     X, y = tw.make_synthetic(sum(scale.rows), alpha, n_columns=scale.n_columns, random_state=seed)
     cuts = np.cumsum(scale.rows[:2])
     train, validation, (X_test, y_test) = zip(np.split(X, cuts), np.split(y, cuts), strict=True)
-    model = scale.models[name].set_params(random_state=seed).fit(*train, eval_set=validation)
+    RUNS.mkdir(exist_ok=True)
+    checkpoint = RUNS / f"sweep {scale.name} {name} {alpha} {seed}.checkpoint"
+    model = scale.models[name].set_params(random_state=seed, checkpoint=checkpoint)
+    model.fit(*train, eval_set=validation)
     return rmse(y_test, model.predict(X_test))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--paper", action="store_true")
-    parser.add_argument("--fresh", action="store_true", help="forget earlier results")
-    arguments = parser.parse_args()
-    scale = paper_scale() if arguments.paper else small_scale()
-    results = Results(f"sweep-{scale.name}", arguments.fresh)
-
+def report(results: Results, scale: Scale, n_seeds: int) -> None:
     def mean(name: str, alpha: float) -> float:
-        keys = {seed: f"{name} {alpha} {seed}" for seed in range(arguments.seeds)}
+        keys = {seed: f"{scale.name} {name} {alpha} {seed}" for seed in range(n_seeds)}
         return np.mean(
             [results.get(key, measure, scale, name, alpha, s) for s, key in keys.items()]
         )
@@ -98,6 +96,14 @@ def main() -> None:
         ax.set(xticks=ALPHAS, ylim=(0, None))
         ax.legend(frameon=False)
     figures.save(figure, "sweep")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--fresh", action="store_true", help="forget earlier results")
+    arguments = parser.parse_args()
+    report(Results("sweep", arguments.fresh), small_scale(), arguments.seeds)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ from tabwise.persistence.archive import atomic_write
 
 def estimator(entry: Entry, seed: int) -> Any:
     """As in the paper: batches of 256, and early stopping on the metric that is reported."""
-    common = {"batch_size": 256, "n_jobs": 1, "random_state": seed, **entry.parameters}
+    common = {"preset": "paper", "batch_size": 256, "n_jobs": 1, "random_state": seed}
+    common |= entry.parameters
     if entry.data == "adult":
         return tw.NeuralClassifier(entry.network, eval_metric="accuracy", **common)
     return tw.NeuralRegressor(entry.network, **common)

@@ -11,11 +11,10 @@ from typing import Any
 
 import polars as pl
 
+from benchmarks.tables import DATA
 from tabwise import networks as n
 
-ROOT = Path(__file__).resolve().parents[2]
-DATA = ROOT.parent / "shared" / "data"
-RUNS = ROOT / "benchmarks" / "runs" / "neural"
+RUNS = Path(__file__).parents[1] / "runs" / "neural"
 
 Split = tuple[pl.DataFrame, pl.Series]
 
