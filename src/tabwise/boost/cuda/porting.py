@@ -35,7 +35,8 @@ class Porter:
     """``finish`` makes a copied function into one that a kernel can call."""
 
     def __init__(self, finish: Callable[[FunctionType], Any], values: Mapping[str, Any]) -> None:
-        self._finish, self._values = finish, {"BLOCK": 1, "min": _least, "max": _greatest, **values}
+        own = {"BLOCK": 1, "LONGEST_RUN": 1, "min": _least, "max": _greatest}
+        self._finish, self._values = finish, {**own, **values}
         self._ported: dict[object, Any] = {}
 
     def __call__(self, function: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.jit import Kernel, Struct, Worker, helper, kernel, ops
 from tabwise.jit.struct import Doubles, Doubles2, Floats, Floats2, Ints
 
@@ -67,7 +67,8 @@ def _row_by_row(
             targets = state.targets[output if len(state.targets) > 1 else 0]
             gradients, hessians = state.gradients[output], state.hessians[output]
             per_target, parameter = state.per_target[output], state.parameters[output]
-            for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+            for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+                start = block_start(turn, n_rows, worker)
                 stop = min(start + BLOCK, n_rows)
                 for row in range(start, stop):
                     target = np.float64(classes[row]) if reads_classes else targets[row]
@@ -120,7 +121,8 @@ def softmax_gradients(state: Gradients, worker: Worker) -> None:
     # Each class has a tree of its own, but one of the scores is redundant (Friedman, 2001).
     redundancy = n_classes / max(n_classes - 1, 1)
     highest, total = state.workspace[worker.index], state.workspace[worker.index][BLOCK:]
-    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+    for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        start = block_start(turn, n_rows, worker)
         size, classes = min(BLOCK, n_rows - start), state.classes[start:]
         for i in range(size):
             highest[i], total[i] = -np.inf, 0.0

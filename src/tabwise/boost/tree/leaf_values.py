@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
-from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.boost.data.share import Share
 from tabwise.boost.data.totals import fine_scale
 from tabwise.boost.tree.magnitudes import Measured
@@ -58,7 +58,8 @@ def sum_by_leaf(state: Summing, worker: Worker) -> None:
         gradients, hessians = state.gradients[output], state.hessians[output]
         for leaf in range(state.n_leaves):
             sums[leaf, 0] = sums[leaf, 1] = 0
-        for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+            start = block_start(turn, n_rows, worker)
             for row in range(start, min(start + BLOCK, n_rows)):
                 pair = sums[state.leaf_of_row[row]]
                 pair[0] += np.int64(gradients[row] * per_gradient)
@@ -78,6 +79,7 @@ def add_values(state: ScoreUpdate, worker: Worker) -> None:
     n_rows = state.scores.shape[1]
     for output in range(state.values.shape[1]):
         scores = state.scores[state.first_output + output]
-        for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+            start = block_start(turn, n_rows, worker)
             for row in range(start, min(start + BLOCK, n_rows)):
                 scores[row] += state.values[state.leaf_of_row[row], output]

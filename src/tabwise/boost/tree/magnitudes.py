@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.jit import Struct, Team, Worker, kernel, ops
 from tabwise.jit.struct import Floats2, Ints2, aligned_zeros
 from tabwise.support.collective import ALONE, Collective
@@ -52,7 +52,8 @@ def measure(state: Measuring, worker: Worker) -> None:
         values, largest = state.hessians if kind else state.gradients, 0
         n_outputs, n_rows = values.shape
         for output in range(n_outputs):
-            for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+            for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+                start = block_start(turn, n_rows, worker)
                 for row in range(start, min(start + BLOCK, n_rows)):
                     largest = max(largest, ops.float_bits(values[output, row]) & MAGNITUDE_MASK)
         state.largest[worker.index, kind] = largest

@@ -8,7 +8,7 @@ follows the typical row instead and the large values get more digits.
 import numpy as np
 
 from tabwise.boost.data.randomness import row_id, two_offsets
-from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.boost.data.share import WHOLE, Share
 from tabwise.boost.data.totals import power_above
 from tabwise.boost.tree.magnitudes import Measured
@@ -135,7 +135,8 @@ def round_rows(state: Rounding, worker: Worker) -> None:
     hessians, gradients, entries = state.hessians, state.gradients[0], partition.entries[0]
     position, ids = partition.shard_start[worker.index], state.ids
     hessian_sum = gradient_sum = 0
-    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+    for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        start = block_start(turn, n_rows, worker)
         block = entries[position : position + min(BLOCK, n_rows - start)]
         for i in range(len(block)):  # Apart, so that the next loop has no branch.
             block[i] = row_id(ids, start + i)

@@ -4,7 +4,7 @@ Where it can, this applies every split to a block of rows at once, with a byte f
 That takes a few vector instructions a split, and is several times as fast as dividing lists.
 """
 
-from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.boost.tree.partition import Partition, start_root
 from tabwise.jit import Worker, helper, kernel, lanes, ops
 from tabwise.jit.lanes import N_LANES
@@ -26,7 +26,8 @@ def route(partition: Partition, worker: Worker) -> None:
     if not is_suitable or n_levels > _MOST_LEVELS:
         _route_lists(partition, worker)
         return
-    for start in range(worker.index * BLOCK, store.n_rows, worker.count * BLOCK):
+    for turn in range(worker.index * BLOCK, store.n_rows, worker.count * BLOCK):
+        start = block_start(turn, store.n_rows, worker)
         for first in range(start, min(start + BLOCK, store.n_rows), N_LANES):
             _sweep(partition, worker.index, first)
 
@@ -71,7 +72,8 @@ def route_lists(partition: Partition, worker: Worker) -> None:
 def _route_lists(partition: Partition, worker: Worker) -> None:
     entries, skipped, n_rows = partition.entries[0], partition.skipped, partition.store.n_rows
     position = partition.shard_start[worker.index]
-    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+    for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        start = block_start(turn, n_rows, worker)
         for row in range(start, min(start + BLOCK, n_rows)):
             entries[position] = row
             position += 1 - skipped[row] if len(skipped) else 1

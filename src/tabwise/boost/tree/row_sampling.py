@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabwise.boost.data.randomness import row_id, spread_sample, two_uniforms
-from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.boost.data.share import WHOLE, Probe, Share
 from tabwise.jit import Program, Struct, Team, Worker, kernel, ops
 from tabwise.jit.struct import Bytes, Doubles, Doubles2, Floats2, Ints, Longs
@@ -187,7 +187,8 @@ def sample(state: _Sampling, worker: Worker) -> None:
     threshold, tie_share, floor, slope = state.threshold, state.tie_share, state.floor, state.slope
     key, hessian_weight, factors = state.key, state.hessian_weight, state.workspace[worker.index]
     ids = state.ids
-    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+    for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        start = block_start(turn, n_rows, worker)
         size, kept = min(BLOCK, n_rows - start), state.kept[start:]
         for i in range(size):
             factors[i] = 0.0

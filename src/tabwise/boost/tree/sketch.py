@@ -7,7 +7,7 @@ values still come from every output's own sums.
 
 import numpy as np
 
-from tabwise.boost.data.segments import BLOCK
+from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.jit import Program, Struct, Team, Worker, kernel
 from tabwise.jit.struct import Floats2
 
@@ -59,7 +59,8 @@ class Sketch:
 @kernel
 def mix(state: _Sketching, worker: Worker) -> None:
     n_planes, n_rows = state.planes.shape
-    for start in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+    for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
+        start = block_start(turn, n_rows, worker)
         for plane in range(n_planes):
             sources = state.gradients if plane < n_planes - 1 else state.hessians
             mixed = state.planes[plane][start : start + BLOCK]
