@@ -77,6 +77,11 @@ def test_a_name_stands_for_the_presets_size_and_a_configuration_for_its_own():
         count_members("tabm", preset="plain")
 
 
+def test_heads_that_divide_the_published_width_still_work_on_the_name():
+    model = tw.NeuralRegressor("ft_transformer", max_epochs=1).set_params(network__n_heads=6)
+    assert model.fit(X[:4], y[:4]).module_.blocks[0].attention.d_head == 192 // 6
+
+
 def test_a_checkpoint_of_the_other_preset_is_refused(tmp_path):
     path = tmp_path / "fit.checkpoint"
     with pytest.raises(KeyboardInterrupt):

@@ -296,6 +296,8 @@ class NeuralEstimator(NetworkModel):
         """
         if any(key.startswith("network__") for key in params):
             network, preset = (params.get(key, getattr(self, key)) for key in ("network", "preset"))
+            if "network__n_heads" in params:  # They may divide only the published width.
+                preset = "paper"
             params["network"] = (
                 named_network(network, preset) if isinstance(network, str) else network
             )

@@ -72,14 +72,21 @@ class ModelSpec:
     def time_column(self) -> str | int | None:
         return self.params.get("time_column", time_column_of(self.model))
 
-    def bind(self, problem: Problem, time_column: str | int | None = None) -> Learner:
-        """The model for this table. One of ours gets the study's `time_column`."""
+    def bind(
+        self, problem: Problem, time_column: str | int | None = None, is_first_format: bool = False
+    ) -> Learner:
+        """The model for this table. One of ours gets the study's `time_column`.
+
+        A study of the first format goes on with the protocol that its stored networks had.
+        """
         if isinstance(self.model, str) and self.model in PEERS:
             learner: Learner = PEERS[self.model].build(self.name, self.model, self.params, problem)
         else:
             estimator, fixed = self._estimator(problem.task), dict(self.params)
             if not isinstance(self.model, str):
                 fixed = _changed_parameters(self.model, nested=True) | fixed
+            if is_first_format and _family_of(estimator) in NETWORKS:
+                estimator.set_params(preset="paper")
             estimator.set_params(**self.params)
             family, is_ours = _family_of(estimator), isinstance(estimator, TabularEstimator)
             if is_ours and hasattr(estimator, "time_column") and time_column is not None:

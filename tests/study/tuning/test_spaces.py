@@ -76,3 +76,11 @@ def test_a_users_ranges():
 def test_a_bad_range_is_named(values):
     with pytest.raises(ValueError, match="The range of depth"):
         spaces.users_space({"depth": values})
+
+
+def test_a_study_of_the_first_format_goes_on_with_the_networks_it_had():
+    X, targets = mixed_table()
+    problem = Dataset(Source(X, targets["binary"]), 0).for_tuning()
+    spec = read_spec(("tabm", {"network__n_blocks": 1}))
+    old, new = (Settings.of(spec.bind(problem, None, flag).estimator) for flag in (True, False))
+    assert (old.preset, old.network.k, new.preset, new.network.k) == ("paper", 32, "auto", 8)

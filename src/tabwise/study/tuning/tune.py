@@ -157,7 +157,7 @@ def tune(
     )
     dataset = Dataset(complete_source(source, [spec]), random_state, is_old)
     problem = dataset.for_tuning()
-    learner = spec.bind(problem, dataset.source.time_column)
+    learner = spec.bind(problem, dataset.source.time_column, is_old)
     if metric is None and learner.family:
         own = learner.fixed.get("eval_metric")
         metric = own[0] if isinstance(own, list | tuple) and own else own or None
