@@ -214,9 +214,10 @@ def test_a_pipeline_reads_the_users_columns_and_other_estimators_get_numbers():
     assert means == pytest.approx([log_loss(y[TEST], fitted.predict_proba(X[TEST]))] * 2)
 
 
-def test_the_automatic_blend_can_enter():
+def test_the_automatic_blend_can_enter(monkeypatch):
+    monkeypatch.setattr("tabwise.boost.auto.presets.MOST_ROUNDS", 25)
     X, targets = mixed_table(100)
-    auto = ("auto", {"time_limit": 0.5, "use_networks": False})
+    auto = ("auto", {"time_limit": 3_600, "use_networks": False})
     result = tw.compare([auto, DummyClassifier()], X, targets["binary"], n_seeds=1, n_jobs=1)
     assert result.to_frame().select("model", "n_seeds").rows() == [
         ("auto", 1),
