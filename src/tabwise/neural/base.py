@@ -221,8 +221,6 @@ class NeuralEstimator(NetworkModel):
             on_iteration=on_iteration,
             verbose=settings.verbose,
         ).run()
-        start.model.module.zero_grad()
-        start.model.module.eval().cpu()
         self._publish(history)
         self._explain_unused_metric(metrics[0].name, has_scores=bool(sets))
         self._use_holdout(_first_weighted(sets), train)

@@ -91,6 +91,8 @@ class TrainingLoop:
             learn_unknown_levels(self.iteration, self.seed, self.deadline)
             if self.scorer.has_unknown_levels:
                 history.rescore_best(self.scorer() or {})
+        self.scorer.model.module.zero_grad()
+        self.scorer.model.module.eval().cpu()
         return history
 
     def _iterate(self, history: History) -> Scores | None:

@@ -49,6 +49,4 @@ def on_all_rows(
         on_iteration=lambda history, scores: False,
         verbose=settings.verbose,
     ).run()
-    start.model.module.zero_grad()
-    start.model.module.eval().cpu()
     return start.model if history.best == n_epochs and time.monotonic() < deadline else None
