@@ -53,12 +53,15 @@ def small_transformer(**options: Any) -> Any:
     )
 
 
+def paper_resnet() -> Any:
+    return networks.ResNet(n_blocks=4, d_block=256, hidden_factor=1.5, hidden_dropout=0.5)
+
+
 def paper_scale(n_rows: int) -> Scale:
     common = {"learning_rate": 1e-4, "weight_decay": 1e-5, "batch_size": 256, "patience": 10}
     common |= {"preset": "paper", "preprocessing": "none"}
-    resnet = networks.ResNet(n_blocks=4, d_block=256, hidden_factor=1.5, hidden_dropout=0.5)
     models = {
-        "ResNet": tw.NeuralRegressor(resnet, **common),
+        "ResNet": tw.NeuralRegressor(paper_resnet(), **common),
         "FT-Transformer": tw.NeuralRegressor("ft_transformer", **common),
         "Booster": tw.BoostRegressor(n_estimators=20_000, learning_rate=0.1),
     }

@@ -79,10 +79,10 @@ def report_attention(results: Results, repeats: int) -> None:
 
 
 def report_rows(results: Results, repeats: int) -> None:
-    """The networks have their default sizes. There is one seed, and so one target."""
+    """The networks have the paper's sizes. There is one seed, and so one target."""
     models = {
-        "ResNet": tw.NeuralRegressor("resnet", preprocessing="none"),
-        "FT-Transformer": tw.NeuralRegressor("ft_transformer", preprocessing="none"),
+        "ResNet": tw.NeuralRegressor(sweep.paper_resnet(), preprocessing="none"),
+        "FT-Transformer": tw.NeuralRegressor(tw.networks.FTTransformer(), preprocessing="none"),
         "Booster": tw.BoostRegressor(n_estimators=20_000, learning_rate=0.1),
     }
     rows = []

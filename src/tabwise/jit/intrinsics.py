@@ -93,7 +93,12 @@ def _choose(context: Any, builder: Any, kinds: Any, condition: Any, chosen: Any,
 
 @_operation(ops.lowest_bit, types.int64)
 def _lowest_bit(context: Any, builder: Any, kinds: Any, word: Any) -> Any:
-    return builder.cttz(word, cgutils.true_bit)
+    return builder.cttz(word, cgutils.false_bit)
+
+
+@_operation(ops.count_bits, types.int64)
+def _count_bits(context: Any, builder: Any, kinds: Any, word: Any) -> Any:
+    return builder.ctpop(word)
 
 
 @_operation(ops.float_bits, types.int64)
@@ -207,6 +212,8 @@ class _LanesType(types.Type):
 
 _LANES = _LanesType("lanes")
 _VECTOR = ir.VectorType(ir.IntType(8), lanes.N_LANES)
+_BITS = ir.VectorType(ir.IntType(1), lanes.N_LANES)
+_WORDS = ir.VectorType(I64, lanes.N_LANES // I64.width)
 
 
 @register_model(_LanesType)
@@ -215,16 +222,20 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _lanes_address(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    element_address(context, builder, kind, array, [I64(lanes.N_LANES - 1)])  # Checks the bound.
+def _lanes_address(context: Any, builder: Any, kind: Any, array: Any, held: Any = _VECTOR) -> Any:
+    element_address(context, builder, kind, array, [I64(held.count - 1)])  # Checks the bound.
     first = element_address(context, builder, kind, array, [I64(0)])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, held.as_pointer())
+
+
+def _in_every_lane(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), builder.trunc(value, _VECTOR.element), I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes.N_LANES)(None))
 
 
 @_operation(lanes.splat, _LANES)
 def _splat(context: Any, builder: Any, kinds: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), builder.trunc(value, _VECTOR.element), I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes.N_LANES)(None))
+    return _in_every_lane(builder, value)
 
 
 @_operation(lanes.load, _LANES)
@@ -235,6 +246,23 @@ def _load_lanes(context: Any, builder: Any, kinds: Any, array: Any) -> Any:
 @_operation(lanes.store)
 def _store_lanes(context: Any, builder: Any, kinds: Any, array: Any, vector: Any) -> None:
     builder.store(vector, _lanes_address(context, builder, kinds[0], array), align=1)
+
+
+@_operation(lanes.load_bits, _LANES)
+def _load_bits(context: Any, builder: Any, kinds: Any, array: Any) -> Any:
+    words = builder.load(_lanes_address(context, builder, kinds[0], array, _WORDS), align=8)
+    return builder.sext(builder.bitcast(words, _BITS), _VECTOR)
+
+
+@_operation(lanes.store_bits)
+def _store_bits(context: Any, builder: Any, kinds: Any, array: Any, condition: Any) -> None:
+    words = builder.bitcast(builder.trunc(condition, _BITS), _WORDS)
+    builder.store(words, _lanes_address(context, builder, kinds[0], array, _WORDS), align=8)
+
+
+@_operation(lanes.either, _LANES)
+def _either(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
+    return builder.or_(first, second)
 
 
 @_operation(lanes.both, _LANES)
@@ -252,8 +280,14 @@ def _greater(context: Any, builder: Any, kinds: Any, first: Any, second: Any) ->
     return builder.sext(builder.icmp_unsigned(">", first, second), _VECTOR)
 
 
+@_operation(lanes.within, _LANES)
+def _within(context: Any, builder: Any, kinds: Any, vector: Any, low: Any, high: Any) -> Any:
+    above_low = builder.sub(vector, _in_every_lane(builder, low))  # Lower ones wrap around.
+    width = _in_every_lane(builder, builder.sub(high, low))
+    return builder.sext(builder.icmp_unsigned("<=", above_low, width), _VECTOR)
+
+
 @_operation(lanes.where, _LANES)
 def _where(context: Any, builder: Any, kinds: Any, condition: Any, chosen: Any, other: Any) -> Any:
     # Through one bit a lane, which LLVM folds back into the comparisons that made the condition.
-    is_set = builder.trunc(condition, ir.VectorType(ir.IntType(1), lanes.N_LANES))
-    return builder.select(is_set, chosen, other)
+    return builder.select(builder.trunc(condition, _BITS), chosen, other)

@@ -28,6 +28,21 @@ def store(array: np.ndarray, vector: Any) -> None:
     _kernels_only()
 
 
+def load_bits(words: np.ndarray) -> Any:
+    """255 in the lanes whose bit is set, as `store_bits` writes them, and 0 in the others."""
+    _kernels_only()
+
+
+def store_bits(words: np.ndarray, condition: Any) -> None:
+    """Write a bit for each lane, the first lowest, to the start of an array of int64."""
+    _kernels_only()
+
+
+def either(first: Any, second: Any) -> Any:
+    """Bitwise or."""
+    _kernels_only()
+
+
 def both(first: Any, second: Any) -> Any:
     """Bitwise and."""
     _kernels_only()
@@ -40,6 +55,11 @@ def equal(first: Any, second: Any) -> Any:
 
 def greater(first: Any, second: Any) -> Any:
     """255 in the lanes where ``first`` is greater, and 0 in the others."""
+    _kernels_only()
+
+
+def within(vector: Any, low: int, high: int) -> Any:
+    """255 in the lanes from ``low`` to ``high``, which is no less, and 0 in the others."""
     _kernels_only()
 
 

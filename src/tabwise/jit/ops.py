@@ -48,7 +48,12 @@ def choose(condition: bool, chosen: int, otherwise: int) -> int:
 
 
 def lowest_bit(word: int) -> int:
-    """The position of the lowest set bit of an int64 that is not 0."""
+    """The position of the lowest set bit of an int64, or 64 if it has none."""
+    _kernels_only()
+
+
+def count_bits(word: int) -> int:
+    """How many bits of an int64 are set."""
     _kernels_only()
 
 

@@ -5,6 +5,7 @@ from scipy import sparse
 from tabwise.boost.binning import sparse_entries
 from tabwise.boost.binning.bins import learn_bins
 from tabwise.boost.binning.cuts import CutRule
+from tabwise.boost.binning.joint_codes import join_columns
 from tabwise.boost.binning.sorting import radix_sort_rows
 from tabwise.boost.binning.store import Bundling, build_store
 from tabwise.boost.tree.layout import build_layout
@@ -118,6 +119,17 @@ def test_every_form_of_storage_keeps_the_codes(X, bundling):
     for group, column in zip(layout.groups, store.columns, strict=False):
         np.testing.assert_array_equal(layout.panels[group["panel"], :, group["position"]], column)
     assert len(store.slot_rows) == len(layout.row_slots) > 0
+
+
+def test_columns_are_joined_while_their_codes_fit_a_byte():
+    assert join_columns(np.array([256, 20, 2, 12, 129, 128, 20, 3, 4])) == [
+        [0],
+        [1, 3],
+        [2, 5],
+        [4],
+        [6, 7, 8],
+    ]
+    assert list(map(len, join_columns(np.full(20, 2)))) == [8, 8, 4]
 
 
 def n_byte_columns(X, rate):

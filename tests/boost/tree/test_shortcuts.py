@@ -1,9 +1,11 @@
-"""What saves work in growing a tree must not change it: screening, narrow sums and batches."""
+"""What saves work in growing a tree must not change it: screening, joint codes and batches."""
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import tabwise as tw
+from tabwise.boost.binning import joint_codes
 from tabwise.boost.tree import grower
 from tabwise.boost.tree.numeric_splits import make_search, scan_vector
 from tabwise.jit import helper
@@ -82,3 +84,30 @@ def test_cells_that_fill_up_at_different_times_lose_no_row():
         model = tw.BoostRegressor(preset="plain", n_estimators=1, num_leaves=2).fit(X, is_common)
         assert model.forest_.feature.tolist() == [column]
         assert sorted(model.forest_.leaf_count) == sorted(np.bincount(is_common))
+
+
+def test_the_later_planes_of_a_vector_leaf_do_not_overflow_their_cells():
+    """Fifty copies of each row make fifty times the gain, though one cell then sums 100,000."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 3, (4000, 2)).astype(float)
+    y = np.where(rng.random(4000) < 0.2, rng.integers(4, size=4000), 3 * (X[:, 1] - 1)).astype(int)
+    model = classifier(n_estimators=1, num_leaves=2, vector_leaves=True, n_jobs=1)
+    gain = model.fit(X, y).forest_.gain[0]
+    copied = model.fit(np.tile(X, (50, 1)), np.tile(y, 50)).forest_
+    assert copied.gain[0] == pytest.approx(50 * gain, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_joint_codes_change_no_tree(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    n_rows, n_values = int(rng.choice([900, 9000])), rng.choice([2, 3, 5, 16, 100, 300], 24)
+    X = (n_values * rng.random((n_rows, 24)) ** rng.choice([1, 3], 24)).round() - 1
+    y = np.sin(X) @ rng.normal(size=24) + rng.standard_t(rng.choice([1, 9]), n_rows)
+    X[:, :6][rng.random((n_rows, 6)) < 0.1] = np.nan
+    settings = {"colsample_bytree": rng.choice([1, 0.3]), "n_jobs": 1 + seed % 3}
+    settings |= {"categorical_features": [0, 7, 8], "feature_noise": rng.choice([0, 0.5])}
+    fit = classifier(vector_leaves=True, **settings) if seed % 2 else regressor(**settings)
+    y = np.digitize(y, [-2, 0, 2]) if seed % 2 else y
+    apart = clone(fit).fit(X, y)
+    monkeypatch.setattr(joint_codes, "FEWEST_ROWS", 0)
+    assert_same_forest(apart, fit.fit(X, y))

@@ -181,7 +181,7 @@ def test_histograms_and_partitions_hold_the_exact_sums(X, largest, n_threads):
     hessians = rng.integers(1, 8000, table.n_rows).astype(np.float32)
     gradients[:40:2], hessians[1:40:2] = -largest, largest
     with Team(n_threads) as team:
-        store = build_store(table, bins, Bundling(True), team)
+        store = build_store(table, bins, Bundling(True, joins=True), team)
         tree = grower.Grower(build_layout(store, team), grower.Shape(12), team)
         state, rounding = tree.state, FixedPoint(tree.state, team)
         state.limits.min_rows, state.limits.min_hessian = 300, 1

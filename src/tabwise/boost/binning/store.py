@@ -2,18 +2,22 @@
 
 A feature lives in one of two forms. A **byte column** holds one feature, or a bundle of them.
 What is too sparse or has too many codes for that is **listed**: for each code, the rows that have
-it. Every stored code has a **slot**, its place in a histogram.
+it. Every stored code has a **slot**, its place in a histogram. Byte columns are summed in
+**groups**: one alone, or several by their joint code.
 """
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
 
+from tabwise.boost.binning import joint_codes
 from tabwise.boost.binning.bins import Bins
 from tabwise.boost.binning.bundling import BYTE_CODES, WORTHWHILE_DENSITY, find_bundles
 from tabwise.boost.binning.code_lists import CodeLists, code_at, row_scratch, rows_of
 from tabwise.boost.binning.dense_codes import DenseCoder
+from tabwise.boost.binning.joint_codes import Digit, join_columns
 from tabwise.boost.binning.memory import zero_bytes
 from tabwise.boost.binning.sparse_codes import code_sparse
 from tabwise.boost.data.segments import starts
@@ -34,6 +38,7 @@ class Feature(Struct):
     """Where a feature's codes are. Code c has slot ``base_slot + c``."""
 
     column: int  # Its byte column, or -1.
+    group: int  # That column's group, or -1.
     offset: int  # Its byte column holds ``offset + c``.
     base_slot: int
     n_codes: int  # Besides 0.
@@ -46,7 +51,9 @@ class Store(Struct):
     n_rows: int
     features: Annotated[np.ndarray, Layout(Feature)]
     columns: Bytes2
-    column_slot: Longs  # Where each byte column's slots start; listed slots follow the last.
+    digits: Annotated[np.ndarray, Layout(Digit)]  # The byte columns, group after group.
+    digit_start: Longs  # By group.
+    group_slot: Longs  # Where each group's slots start; listed slots follow the last.
     first_listed_slot: int
     slot_start: Longs  # Listed slot s has ``slot_rows[slot_start[s]:slot_start[s + 1]]``,
     slot_rows: Ints  # counting s from ``first_listed_slot``.
@@ -54,10 +61,12 @@ class Store(Struct):
 
 @dataclass(frozen=True)
 class Bundling:
-    """Whether to bundle, and the share of rows that a bundle may lose to conflicts."""
+    """Whether to bundle, the share of rows that a bundle may lose to conflicts, and whether byte
+    columns may have joint codes."""
 
     enabled: bool = False
     conflict_rate: float = 0.0
+    joins: bool = False
 
 
 def build_store(
@@ -101,7 +110,7 @@ def build_store(
     is_pending[direct] = True
 
     features = Feature.array(len(is_used))
-    features["column"] = -1
+    features["column"] = features["group"] = -1
     features["column"][direct] = np.arange(len(direct))
     features["n_codes"] = (bins.n_bins - 1 + has_missing) * is_pending
     features["n_low"], features["is_categorical"] = bins.n_low, bins.is_categorical
@@ -111,7 +120,7 @@ def build_store(
         features["offset"][bundle] = starts(features["n_codes"][bundle])[:-1]
     store = Store(n_rows=table.n_rows, features=features, columns=columns)
     _fill_bundles(store, lists, bundles, team)
-    _assign_slots(store)
+    _assign_slots(store, bundling.joins and table.n_rows >= joint_codes.FEWEST_ROWS)
     _list_by_slot(store, lists, team)
     return store
 
@@ -132,16 +141,23 @@ def _choose_bundles(
     return bundles if are_all_placed and len(bundles) - len(full) <= _LIST_OVERHEAD else full
 
 
-def _assign_slots(store: Store) -> None:
+def _assign_slots(store: Store, joins: bool) -> None:
     features = store.features
     in_column = features["column"] >= 0
     column = features["column"][in_column]
-    n_codes = np.bincount(column, features["n_codes"][in_column], len(store.columns))
-    store.column_slot = starts((n_codes.astype(np.int64) // SLOT_ALIGNMENT + 1) * SLOT_ALIGNMENT)
-    store.first_listed_slot = store.column_slot[-1]
+    bases = np.bincount(column, features["n_codes"][in_column], len(store.columns)).astype(int) + 1
+    groups = join_columns(bases) if joins else [[each] for each in range(len(bases))]
+    order, sizes = np.fromiter(chain(*groups), int), np.fromiter(map(len, groups), int)
+    slots = starts(-(-bases[order] // SLOT_ALIGNMENT) * SLOT_ALIGNMENT)
+    store.digits = digits = Digit.array(len(order))
+    digits["column"], digits["base"], digits["slot"] = order, bases[order], slots[:-1]
+    store.digit_start = starts(sizes)
+    store.group_slot, store.first_listed_slot = slots[store.digit_start], slots[-1]
+    digit = np.argsort(order)[column]
+    features["group"][in_column] = np.repeat(np.arange(len(groups)), sizes)[digit]
     listed_start = starts(features["n_codes"] * ~in_column)
     features["base_slot"] = store.first_listed_slot + listed_start[:-1] - 1
-    features["base_slot"][in_column] = store.column_slot[column] + features["offset"][in_column]
+    features["base_slot"][in_column] = slots[digit] + features["offset"][in_column]
     store.slot_start = np.zeros(listed_start[-1] + 1, np.int64)
 
 

@@ -23,9 +23,9 @@ from tabwise.boost.tree.grower import Grower, Shape
 from tabwise.boost.tree.layout import SlotLayout, build_layout
 from tabwise.boost.tree.leaf_quantiles import FindQuantiles, LeafQuantiles
 from tabwise.boost.tree.local_builder import LocalBuilder
-from tabwise.boost.tree.partition import Partition
 from tabwise.boost.tree.quantization import FixedPoint
 from tabwise.boost.tree.routing import route_lists
+from tabwise.boost.tree.shards import Partition
 from tabwise.jit import Team
 from tabwise.support.clock import Stopwatch
 
@@ -104,7 +104,8 @@ class CudaBuilder(LocalBuilder):
             leaf_counts: np.ndarray,
         ) -> np.ndarray:
             if sampled:
-                partition.skipped = 1 - team.pull(batches.kept)
+                # `route_lists` takes the rows that are not flagged.
+                partition.kept = 1 - team.pull(batches.kept)
             host.run(route_lists, partition)
             return on_host(targets, team.pull(scores), team.pull(weights), level, leaf_counts)
 

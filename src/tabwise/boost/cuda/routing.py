@@ -8,7 +8,7 @@ import numpy as np
 from tabwise.boost.binning.store import Feature, Store
 from tabwise.boost.cuda.team import DeviceTeam, copy_fields
 from tabwise.boost.tree.layout import SlotLayout
-from tabwise.boost.tree.partition import LeafNumbers, Partition
+from tabwise.boost.tree.shards import LeafNumbers, Partition
 from tabwise.boost.tree.splits import Split, Splits
 from tabwise.jit import Struct, Worker, helper
 from tabwise.jit.struct import Ints2, Longs2

@@ -63,6 +63,7 @@ class DistributedGrower(Grower):
             n_tried, sums = partition.tree.n_splits, (self._build(orders), growth.totals[0].copy())
             orders = self._collective.combine(sums, self._decide, _add)
             _write(partition.tree, n_tried, orders.trials)
+        partition.n_wanted = 0
         self._team.run(apply_splits, partition)
         assert orders.tree is not None
         _write(growth.tree, 0, orders.tree)

@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 
 from tabwise.boost.tree.state import Growth
-from tabwise.boost.tree.tasks import run_batch
+from tabwise.boost.tree.tasks import divide_rows, run_batch
 from tabwise.jit import Struct, Worker, fan_out, helper, kernel, share
 from tabwise.jit.struct import Ints, Layout, Longs3
 
@@ -28,7 +28,7 @@ class Packing(Struct):
 def build_and_pack(state: Packing, worker: Worker) -> None:
     """Apply the new trials, and sum this process's rows of each pair's small leaf."""
     growth = state.growth
-    fan_out(growth.partition_step, growth.partition, worker)
+    divide_rows(growth, worker)
     for k in range(growth.n_pairs):
         pair = growth.pairs[k]
         pair.n_rows = 0

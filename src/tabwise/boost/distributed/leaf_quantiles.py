@@ -5,7 +5,7 @@ import numpy as np
 from tabwise.boost.data.share import Share
 from tabwise.boost.data.totals import fine_scale, select, sum_by, whole_masses
 from tabwise.boost.tree.leaf_quantiles import SUM_RANGE
-from tabwise.boost.tree.partition import Partition
+from tabwise.boost.tree.shards import Partition
 
 
 class DistributedLeafQuantiles:
@@ -28,7 +28,7 @@ class DistributedLeafQuantiles:
         scale = fine_scale(
             float(collective.max(weights.max(initial=0))), self._share.count(len(weights))
         )
-        in_sample = getattr(self._partition, "skipped", None)
+        in_sample = getattr(self._partition, "kept", None)
         rows = slice(None) if in_sample is None else np.flatnonzero(in_sample)
         leaves = self._partition.leaf_of_row[rows].astype(np.intp)
         residuals, masses = (targets - scores)[rows] + 0.0, whole_masses(weights[rows], scale)

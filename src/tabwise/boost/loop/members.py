@@ -76,7 +76,9 @@ def _tree_settings(settings: Settings, shape: Shape, cut_rule: CutRule, seed: in
         learning_rate=float(settings.learning_rate),
         shape=shape,
         cut_rule=cut_rule,
-        bundling=Bundling(settings.bundle_features, settings.max_conflict_rate),
+        bundling=Bundling(
+            settings.bundle_features, settings.max_conflict_rate, joins=settings.device == "cpu"
+        ),
         sampling=_sampling_rule(settings),
         colsample_bytree=float(settings.colsample_bytree),
         min_child_weight=float(settings.min_child_weight),

@@ -1,9 +1,9 @@
-"""The `TreeBuilder` for small tables, whose steps run without Python.
+"""The `TreeBuilder` for all but the largest tables, whose steps run without Python.
 
-On a few thousand rows a tree takes about as long as the Python that directs it. This builder
-records the `LocalBuilder`'s kernels once, as a `Program`, with small serial kernels in the places
-where Python works out units and leaf values. It grows the same trees, and the builders of several
-folds can run side by side.
+Python takes up to a millisecond to direct a tree, as long as a small one takes to grow. This
+builder records the `LocalBuilder`'s kernels once, as a `Program`, with small serial kernels in the
+places where Python works out units and leaf values. It grows the same trees, and the builders of
+several folds can run side by side.
 """
 
 import copy
@@ -37,8 +37,10 @@ from tabwise.boost.tree.tree_jobs import (
 from tabwise.jit import Program, Team
 from tabwise.support.clock import Stopwatch
 
-# Beyond these, Python's share of a tree is a few percent, and the timers of its phases are useful.
-_MOST_ROWS = 100_000
+# Beyond this many rows in all of a step's trees, Python's share of its time is under a percent. A
+# replay would also be long enough to keep Ctrl-C waiting.
+_MOST_ROWS = 4_000_000
+_MOST_ROWS_FOR_ONE_THREAD = 100_000  # Threads share a larger tree well, and so its memory too.
 _MOST_TREES_PER_STEP = 32  # Each has its own states, which take time to set up.
 _RECORDED_LEAVES = 1024  # Python collects the trees when there may be this many leaves.
 
@@ -46,15 +48,15 @@ _RECORDED_LEAVES = 1024  # Python collects the trees when there may be this many
 def make_local_builder(inputs: BuilderInputs, team: Team, stopwatch: Stopwatch) -> TreeBuilder:
     """A `CompiledBuilder` if no step of these trees needs NumPy, and a `LocalBuilder` otherwise."""
     loss, settings = inputs.loss, inputs.settings
-    is_small = inputs.data.n_rows <= _MOST_ROWS and (
-        settings.vector_leaves or loss.n_outputs <= _MOST_TREES_PER_STEP
-    )
+    n_rows, n_trees = inputs.data.n_rows, 1 if settings.vector_leaves else loss.n_outputs
+    is_small = n_rows * n_trees <= _MOST_ROWS and n_trees <= _MOST_TREES_PER_STEP
     has_goss = settings.sampling is not None and settings.sampling.method == "goss"
     shape = settings.shape
     has_constraints = shape.monotone is not None or shape.interaction_sets is not None
     if not (is_small and loss.takes_newton_steps) or has_goss or has_constraints:
         return LocalBuilder(inputs, team, stopwatch)
-    return CompiledBuilder(inputs, Team(1) if inputs.n_abreast >= team.size else team, stopwatch)
+    is_abreast = n_rows <= _MOST_ROWS_FOR_ONE_THREAD and inputs.n_abreast >= team.size
+    return CompiledBuilder(inputs, Team(1) if is_abreast else team, stopwatch)
 
 
 class CompiledBuilder(LocalBuilder):
@@ -69,7 +71,8 @@ class CompiledBuilder(LocalBuilder):
             self._sketch.record(program)
         # Threads share a small tree badly, so a step of several gives each thread whole trees.
         parts: list[tuple[LocalBuilder, Program]] = [(self, program)]
-        if 1 < (n_parts := min(self._n_each, team.size)) >= team.size / 2:
+        n_parts = min(self._n_each, team.size)
+        if inputs.data.n_rows <= _MOST_ROWS_FOR_ONE_THREAD and 1 < n_parts >= team.size / 2:
             parts = [(_OneThread(self), Program(Team(1))) for _ in range(n_parts)]
         for builder, _ in parts:
             builder._fixed_point.reserve_all_digits(inputs.data.n_rows)

@@ -1,7 +1,7 @@
 """Draw the features that a tree may split on, and skip the others' work.
 
-A feature with a byte column to itself is left out by skipping that column. The others must have
-their slots switched off.
+A feature with a column of a panel to itself is left out by skipping that column. The others must
+have their slots switched off.
 """
 
 import numpy as np
@@ -25,14 +25,14 @@ class Drawing(Struct):
 class FeatureDraws:
     def __init__(self, growth: Growth, usable: np.ndarray, share: float) -> None:
         layout = growth.layout
-        column_of = layout.store.features["column"]
+        column_of = layout.store.features["group"]
         is_shared = (column_of < 0) | (np.bincount(column_of + 1)[column_of + 1] > 1)
         self.state = Drawing(
             growth=growth,
             usable=usable,
             n_chosen=max(1, round(share * len(usable))),
             shared_slots=np.flatnonzero(is_shared[layout.feature_of_slot] & (growth.priority >= 0)),
-            columns=np.zeros(len(layout.store.columns), np.int64),
+            columns=np.zeros(len(growth.columns), np.int64),
         )
 
     def draw(self, key: int) -> None:
@@ -53,8 +53,8 @@ def draw_features(state: Drawing, worker: Worker) -> None:
         feature = state.usable[i]
         is_on[feature] = two_uniforms(state.key, feature)[0] * (len(state.usable) - i) < n_wanted
         n_wanted -= is_on[feature]
-        if is_on[feature] and layout.store.features[feature].column >= 0:
-            columns[layout.store.features[feature].column] = 1
+        if is_on[feature] and layout.store.features[feature].group >= 0:
+            columns[layout.store.features[feature].group] = 1
     state.n_columns = 0
     for column in range(len(columns)):
         if columns[column]:

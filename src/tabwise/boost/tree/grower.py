@@ -20,8 +20,8 @@ from tabwise.boost.tree.packing import CELL_ROWS
 from tabwise.boost.tree.partition import apply_splits, make_partition
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS, MAX_LEAVES, Split, empty_tree
 from tabwise.boost.tree.state import GRADIENT, Constraints, Growth, Leaf, Limits, Node, Pair, Task
-from tabwise.boost.tree.tasks import do_tasks, run_batch
-from tabwise.jit import Team, Worker, fan_out, kernel, ops
+from tabwise.boost.tree.tasks import divide_rows, do_tasks, run_batch
+from tabwise.jit import Team, Worker, kernel, ops
 from tabwise.jit.struct import aligned_zeros
 
 POOL_BYTES = 2**29
@@ -83,8 +83,8 @@ class Grower:
         is_level = store.features["is_categorical"][layout.feature_of_slot] > 0
         state.priority = np.where(is_level, np.int32(-1), layout.priority)
         state.features_on = np.ones(len(store.features), np.uint8)
-        state.columns = np.arange(len(store.columns))
-        state.listed_groups = np.arange(len(store.columns), len(layout.groups))
+        state.columns = np.arange(len(store.group_slot) - 1)
+        state.listed_groups = np.arange(len(state.columns), len(layout.groups))
 
     def grow(self) -> None:
         """Grow ``state.tree`` from the entries, root totals, passes and limits now in the state."""
@@ -102,7 +102,7 @@ def grow_tree(growth: Growth, worker: Worker) -> None:
     while True:
         ops.call(growth.choose_step, growth, worker)
         if growth.n_leaves > 1:
-            fan_out(growth.partition_step, growth.partition, worker)
+            divide_rows(growth, worker)
         if growth.is_finished:
             return
         run_batch(growth, worker, 1, 1)
@@ -112,7 +112,7 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) 
     store, n_planes = layout.store, GRADIENT + shape.n_gradients
     width = (layout.n_slots // _LINE_INTS + 1) * _LINE_INTS
     entries_per_row = len(store.slot_rows) / max(store.n_rows, 1)
-    row_cycles = _ROW_CYCLES + len(store.columns) + _ENTRY_CYCLES * entries_per_row
+    row_cycles = _ROW_CYCLES + len(store.group_slot) - 1 + _ENTRY_CYCLES * entries_per_row
     batch_rows = np.inf if max_batch else n_threads**2 * _BATCH_CYCLES / row_cycles
     max_batch = max_batch or (shape.max_leaves if n_threads >= _FEWEST_THREADS_TO_BATCH else 1)
     # A leaf needs its histogram only while it is among as many best leaves as splits remain, and
@@ -167,6 +167,7 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) 
         chunk_addends=by_thread(np.int64, CELL_ROWS + 1),
         chunk_slots=by_thread(np.int32, CELL_ROWS + 1),
         cells=by_thread(np.int64, (PANEL_WIDTH + SWEEP_LANES) * COLUMN_CELLS),
+        margins=by_thread(np.int64, COLUMN_CELLS),
         listed_cells=by_thread(np.int64, n_listed + _LINE_WORDS),
         workspace=by_thread(
             np.float64,

@@ -7,6 +7,7 @@ it reads those one by one instead.
 
 import numpy as np
 
+from tabwise.boost.binning.joint_codes import take_margins
 from tabwise.boost.tree.chunks import LOOKAHEAD, load_chunk
 from tabwise.boost.tree.layout import Group
 from tabwise.boost.tree.packing import CELL_ROWS
@@ -17,6 +18,7 @@ from tabwise.jit import Worker, helper, kernel, ops
 COLUMN_CELLS = 256
 SWEEP_LANES = 14  # Their cells, 2 KB each, must fit a 32 KB L1 cache.
 _WORD = 8
+_NEAR = 12  # Rows that take as long to add as one takes to come from L2, with all that waits.
 # A large leaf's cells are seldom near full, so they are emptied only once one has this many rows.
 _CROWDED = 512
 _CHUNK_ROWS = CELL_ROWS + 1 - _CROWDED
@@ -27,6 +29,7 @@ def build_columns(growth: Growth, worker: Worker) -> None:
     """The task's columns lie in one panel."""
     layout, task = growth.layout, growth.tasks[worker.index]
     columns, place = groups_of(growth, task), task.place
+    store, starts = layout.store, layout.store.digit_start
     span = columns[len(columns) - 1] - columns[0] + 1
     by_words = 2 * len(columns) >= span  # A code read by itself costs as much as two from a word.
     n_lanes = span if by_words else len(columns)
@@ -55,11 +58,16 @@ def build_columns(growth: Growth, worker: Worker) -> None:
                     _add_bytes(growth, worker, columns[first:last], cells, n_rows)
                 for j in range(first, last):
                     group, lane = layout.groups[columns[j]], _lane(columns, j, by_words)
-                    own = cells[(lane - first_lane) * COLUMN_CELLS :][: group.stop - group.start]
+                    own = cells[(lane - first_lane) * COLUMN_CELLS :]
+                    digits = store.digits[starts[columns[j]] : starts[columns[j] + 1]]
+                    if len(digits) > 1:
+                        take_margins(own, digits, growth.margins[worker.index])
+                        own = growth.margins[worker.index]
+                    own = own[: group.stop - group.start]
                     own[0] = 0  # No split needs the default bin's sums.
                     if is_small:
                         _accumulate_cells(layout.runs, group, own)
-                    if is_last or _is_crowded(own):
+                    if is_last or len(digits) > 1 or _is_crowded(own):
                         empty_cells(growth, own, place, group.start, index, adds)
                 first = last
     for j in range(len(columns) * (not is_small)):
@@ -106,6 +114,7 @@ def _add_words(
         soon = rows[i + LOOKAHEAD]
         ops.prefetch(codes, soon)
         ops.prefetch(codes, soon + 2 * _WORD - 1)  # The words may reach into the next cache line.
+        ops.prefetch_near(codes, rows[i + _NEAR])
         low, high, addend, row = next_low & low_mask, next_high & high_mask, addends[i], rows[i + 1]
         next_low, next_high = ops.load_word(codes, row), ops.load_word(codes, row + _WORD)
         # The constant bound lets LLVM unroll this, with each lane's cells at a fixed offset.

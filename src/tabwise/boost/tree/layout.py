@@ -28,11 +28,11 @@ MAX_SLOTS = 2**30
 
 
 class Group(Struct):
-    """Slots that one thread searches at a time: a byte column, or some listed features."""
+    """Slots that one thread searches at a time: a group of byte columns, or listed features."""
 
     start: int
     stop: int
-    panel: int  # A byte column's place in `SlotLayout.panels`.
+    panel: int  # The place of its byte in `SlotLayout.panels`.
     position: int
     first_run: int
     last_run: int
@@ -46,12 +46,12 @@ class Group(Struct):
 class SlotLayout(Struct):
     store: Store
     n_slots: int
-    panels: Bytes3  # Byte columns by (panel, row, position), so a row's codes lie together.
+    panels: Bytes3  # The groups' bytes by (panel, row, position), so a row's lie together.
     panel_bytes: Bytes  # The same, flat.
     row_start: Longs  # Row r has the listed slots ``row_slots[row_start[r]:row_start[r + 1]]``.
     row_slots: Ints
     row_width: int  # If all rows have as many, with a slot past the last as padding. Otherwise 0.
-    groups: Annotated[np.ndarray, Layout(Group)]  # The byte columns, then the listed groups.
+    groups: Annotated[np.ndarray, Layout(Group)]  # Those of byte columns, then the listed ones.
     runs: Longs2  # The start and stop of each run of two slots or more.
     special: Longs  # The features that are categorical or have missing values, in slot order.
     feature_of_slot: Ints
@@ -99,7 +99,7 @@ def _make_groups(layout: SlotLayout) -> None:
 
     listed = first[first >= store.first_listed_slot]
     _, leaders = np.unique(listed // _LISTED_GROUP_SLOTS, return_index=True)
-    bounds = np.concatenate([store.column_slot[:-1], listed[leaders], [layout.n_slots]])
+    bounds = np.concatenate([store.group_slot[:-1], listed[leaders], [layout.n_slots]])
     groups = layout.groups = Group.array(len(bounds) - 1)
     for names, positions in (
         (("start", "stop"), bounds),
@@ -114,7 +114,7 @@ def _make_groups(layout: SlotLayout) -> None:
 
 
 def _make_panels(layout: SlotLayout, team: Team, folder: StrPath | None) -> None:
-    n_columns, n_rows = layout.store.columns.shape
+    n_columns, n_rows = len(layout.store.group_slot) - 1, layout.store.n_rows
     n_panels = -(-n_columns // PANEL_WIDTH)
     width = -(-n_columns // max(n_panels, 1))
     # A power of two keeps each row inside one cache line, which is worth a third more memory.
@@ -130,14 +130,19 @@ def _make_panels(layout: SlotLayout, team: Team, folder: StrPath | None) -> None
 
 @kernel
 def _transpose(layout: SlotLayout, worker: Worker) -> None:
-    columns = layout.store.columns
-    first_row, last_row = share(layout.store.n_rows, worker)
+    store = layout.store
+    first_row, last_row = share(store.n_rows, worker)
     for start in range(first_row, last_row, _TRANSPOSE_ROWS):
-        for column in range(len(columns)):
-            group, codes = layout.groups[column], columns[column]
-            panel, position = layout.panels[group.panel], group.position
-            for row in range(start, min(start + _TRANSPOSE_ROWS, last_row)):
-                panel[row, position] = codes[row]
+        for index in range(len(store.digit_start) - 1):
+            panel, position = (
+                layout.panels[layout.groups[index].panel],
+                layout.groups[index].position,
+            )
+            for k in range(store.digit_start[index], store.digit_start[index + 1]):
+                codes, base = store.columns[store.digits[k].column], store.digits[k].base
+                for row in range(start, min(start + _TRANSPOSE_ROWS, last_row)):
+                    earlier = panel[row, position] if k > store.digit_start[index] else 0
+                    panel[row, position] = earlier * base + codes[row]
 
 
 def _list_by_row(layout: SlotLayout) -> None:

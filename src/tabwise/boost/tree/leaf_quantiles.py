@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tabwise.boost.data.totals import fine_scale
-from tabwise.boost.tree.partition import ROW_MASK, Partition
+from tabwise.boost.tree.partition import list_all_leaves
+from tabwise.boost.tree.shards import ROW_MASK, Partition
 from tabwise.jit import Struct, Team, Worker, helper, kernel, ops
 from tabwise.jit.struct import Doubles, Floats, Longs
 
@@ -60,6 +61,7 @@ class LeafQuantiles:
         state.per_weight = fine_scale(float(weights.max()), len(weights))
         state.leaf_start = np.concatenate(([0], np.cumsum(leaf_counts)))
         state.next_leaf, state.values = np.zeros(1, np.int64), np.zeros(len(leaf_counts))
+        list_all_leaves(state.partition, self._team)
         self._team.run(_leaf_quantiles, state)
         return state.values
 
@@ -78,7 +80,7 @@ def _leaf_quantiles(state: _Quantiles, worker: Worker) -> None:
             for shard in range(worker.count * (partition.leaf_numbers[tried] == leaf)):
                 span = partition.spans[shard, tried]
                 for i in range(span.start, span.stop):
-                    row = partition.entries[span.buffer, i] & ROW_MASK
+                    row = partition.entries[i] & ROW_MASK
                     residuals[n_rows] = state.targets[row] - state.scores[row] + 0.0  # Never -0.0.
                     masses[n_rows] = max(np.int64(state.weights[row] * state.per_weight), 1)
                     total += masses[n_rows]

@@ -12,11 +12,13 @@ from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.boost.data.share import Share
 from tabwise.boost.data.totals import fine_scale
 from tabwise.boost.tree.magnitudes import Measured
-from tabwise.boost.tree.partition import LeafNumbers
+from tabwise.boost.tree.shards import LeafNumbers
 from tabwise.jit import Struct, Team, Worker, kernel
 from tabwise.jit.struct import Doubles2, Floats2, Layout
 
 _LINE_PAIRS = 4  # Keeps the sums of two threads off one cache line.
+# Where one leaf has most rows, each addition would wait for the last. So rows take turns at banks.
+_N_BANKS = 4
 
 
 class Summing(Struct):
@@ -27,6 +29,7 @@ class Summing(Struct):
     per_hessian: float
     n_leaves: int
     sums: Annotated[np.ndarray, Layout(np.int64, 4)]  # By (thread, output, leaf, which of two).
+    banks: Annotated[np.ndarray, Layout(np.int64, 3)]  # By (thread, leaf and bank, which of two).
 
 
 class LeafSums:
@@ -37,7 +40,8 @@ class LeafSums:
     ) -> None:
         self._team, self._share = team, share
         sums = np.zeros((team.size, width, max_leaves + _LINE_PAIRS, 2), np.int64)
-        self.state = Summing(leaf_of_row=leaf_of_row, sums=sums)
+        banks = np.zeros((team.size, _N_BANKS * max_leaves + _LINE_PAIRS, 2), np.int64)
+        self.state = Summing(leaf_of_row=leaf_of_row, sums=sums, banks=banks)
 
     def __call__(self, rows: Measured, n_leaves: int) -> tuple[np.ndarray, np.ndarray]:
         state, n_rows = self.state, self._share.count(rows.gradients.shape[1])
@@ -54,16 +58,21 @@ def sum_by_leaf(state: Summing, worker: Worker) -> None:
     width, n_rows = state.gradients.shape
     per_gradient, per_hessian = state.per_gradient, state.per_hessian
     for output in range(width):
-        sums = state.sums[worker.index, output]
+        sums, banks = state.sums[worker.index, output], state.banks[worker.index]
         gradients, hessians = state.gradients[output], state.hessians[output]
-        for leaf in range(state.n_leaves):
-            sums[leaf, 0] = sums[leaf, 1] = 0
         for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
             start = block_start(turn, n_rows, worker)
             for row in range(start, min(start + BLOCK, n_rows)):
-                pair = sums[state.leaf_of_row[row]]
+                pair = banks[state.leaf_of_row[row] * _N_BANKS + (row & _N_BANKS - 1)]
                 pair[0] += np.int64(gradients[row] * per_gradient)
                 pair[1] += np.int64(hessians[row] * per_hessian)
+        for leaf in range(state.n_leaves):
+            for kind in range(2):
+                total = 0
+                for bank in range(leaf * _N_BANKS, (leaf + 1) * _N_BANKS):
+                    total += banks[bank, kind]
+                    banks[bank, kind] = 0
+                sums[leaf, kind] = total
 
 
 class ScoreUpdate(Struct):

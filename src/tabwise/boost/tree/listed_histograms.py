@@ -62,6 +62,7 @@ def _add_padded_rows(growth: Growth, worker: Worker, n_rows: int, index: int) ->
     for k in range(growth.layout.row_width):
         row_slots = growth.layout.row_slots[k:]
         for i in range(n_rows):
+            ops.prefetch(row_slots, rows[i + LOOKAHEAD])
             slots[i] = row_slots[rows[i]]
         for i in range(n_rows):
             if start <= slots[i] < stop and _add(cells, slots[i], addends[i]):
@@ -81,8 +82,8 @@ def _own_slots(growth: Growth, worker: Worker) -> tuple[int, int]:
 
 @helper
 def _add(cells: np.ndarray, slot: int, addend: int) -> bool:
-    """Return whether the cell is now full. Every pass counts its rows, to notice that."""
-    cells[slot] = cell = cells[slot] + (addend | 1)
+    """Return whether the cell is now full."""
+    cells[slot] = cell = cells[slot] + addend
     return cell & CELL_ROWS == CELL_ROWS
 
 

@@ -23,12 +23,13 @@ from tabwise.boost.tree.layout import SlotLayout
 from tabwise.boost.tree.leaf_quantiles import FindQuantiles, LeafQuantiles
 from tabwise.boost.tree.leaf_values import LeafSums, ScoreUpdate, add_values
 from tabwise.boost.tree.magnitudes import Measure, Measured
-from tabwise.boost.tree.partition import Partition, make_partition, note_leaves
+from tabwise.boost.tree.partition import make_partition, note_leaves
 from tabwise.boost.tree.penalties import Penalties, newton_step, set_limits
 from tabwise.boost.tree.quantization import FixedPoint, choose_unit
 from tabwise.boost.tree.routing import route
 from tabwise.boost.tree.row_sampling import Sampler
 from tabwise.boost.tree.settings import TreeSettings
+from tabwise.boost.tree.shards import Partition
 from tabwise.boost.tree.sketch import Sketch
 from tabwise.boost.tree.splits import far_side_is_left, listed_levels
 from tabwise.jit import Program, Team
@@ -64,7 +65,7 @@ class LocalBuilder:
         self._sampler = self._make_sampler()
         if self._sampler is not None:
             self._fixed_point.keep_only(self._sampler.kept)
-            growth.partition.skipped = self._sampler.kept
+            growth.partition.kept = self._sampler.kept
 
         self._n_rows = n_rows = share.count(layout.store.n_rows)
         self._features = None

@@ -8,7 +8,6 @@ follows the typical row instead and the large values get more digits.
 import numpy as np
 
 from tabwise.boost.data.randomness import row_id, two_offsets
-from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.boost.data.share import WHOLE, Share
 from tabwise.boost.data.totals import power_above
 from tabwise.boost.tree.magnitudes import Measured
@@ -20,9 +19,10 @@ from tabwise.boost.tree.packing import (
     make_addend,
     make_entry,
 )
-from tabwise.boost.tree.partition import ROW_MASK, start_root
+from tabwise.boost.tree.shards import ROW_MASK, first_rows_of, start_root, take_shard
 from tabwise.boost.tree.state import COUNT, GRADIENT, HESSIAN, Growth, Pass
 from tabwise.jit import Struct, Team, Worker, helper, kernel, ops
+from tabwise.jit.lanes import N_LANES
 from tabwise.jit.struct import Bytes, Floats, Floats2, Ints, Longs2, aligned_zeros
 
 _TYPICAL_UNITS = 16  # Rounding then adds 0.1% to the variance of a sum.
@@ -132,12 +132,14 @@ def _nearest(value: float) -> int:
 def round_rows(state: Rounding, worker: Worker) -> None:
     partition, kept, n_rows = state.growth.partition, state.kept, len(state.hessians)
     per_hessian, per_gradient, key = state.per_hessian, state.per_gradient, state.key
-    hessians, gradients, entries = state.hessians, state.gradients[0], partition.entries[0]
-    position, ids = partition.shard_start[worker.index], state.ids
+    hessians, gradients, entries = state.hessians, state.gradients[0], partition.entries
+    shard = take_shard(partition, worker)
+    position, first_rows = shard.start, first_rows_of(partition, shard)
+    ids, digits = state.ids, partition.digits
     hessian_sum = gradient_sum = 0
-    for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
-        start = block_start(turn, n_rows, worker)
-        block = entries[position : position + min(BLOCK, n_rows - start)]
+    for k in range(len(first_rows)):
+        start = first_rows[k]
+        block = entries[position : position + min(N_LANES, n_rows - start)]
         for i in range(len(block)):  # Apart, so that the next loop has no branch.
             block[i] = row_id(ids, start + i)
         for i in range(len(block)):
@@ -147,16 +149,17 @@ def round_rows(state: Rounding, worker: Worker) -> None:
             )
             hessian_sum += hessian  # A row outside the sample has zeros here.
             gradient_sum += gradient
-            block[i] = make_entry(row, hessian, gradient)
+            block[i] = entry = make_entry(row, hessian, gradient)
+            digits[row] = entry >> 32
         if len(kept):
             for i in range(len(block)):
                 entries[position] = block[i]
                 position += kept[start + i]
         else:
             position += len(block)
-    start_root(partition, worker.index, position)
+    start_root(partition, shard, position, 1)
     totals = state.totals[worker.index]
-    totals[COUNT] = position - partition.shard_start[worker.index]
+    totals[COUNT] = position - shard.start
     totals[HESSIAN], totals[GRADIENT] = hessian_sum, gradient_sum
 
 
@@ -164,7 +167,7 @@ def round_rows(state: Rounding, worker: Worker) -> None:
 def fill_addends(state: Rounding, worker: Worker) -> None:
     """Store what entries have no room for: further gradients, and the digits of heavy rows."""
     growth, totals = state.growth, state.totals[worker.index]
-    root, entries = growth.partition.spans[worker.index, 0], growth.partition.entries[0]
+    root, entries = growth.partition.spans[worker.index, 0], growth.partition.entries
     n_pairs = (len(state.gradients) + 1) // 2
     n_digits = growth.n_passes // n_pairs
     for pair in range(n_digits == 1, n_pairs):
@@ -181,6 +184,7 @@ def fill_addends(state: Rounding, worker: Worker) -> None:
             if n_pairs == 1 and not is_heavy:
                 continue
             entries[i] |= HEAVY * is_heavy
+            growth.partition.digits[row] = entries[i] >> 32
             middle_units, top_units = rounded(middle, top, key, row_id(state.ids, row))
             middle_sum += middle_units
             top_sum += top_units

@@ -5,7 +5,7 @@ That takes a few vector instructions a split, and is several times as fast as di
 """
 
 from tabwise.boost.data.segments import BLOCK, block_start
-from tabwise.boost.tree.partition import Partition, start_root
+from tabwise.boost.tree.shards import Partition, first_rows_of, start_root, take_shard
 from tabwise.jit import Worker, helper, kernel, lanes, ops
 from tabwise.jit.lanes import N_LANES
 
@@ -49,14 +49,13 @@ def _sweep(partition: Partition, thread: int, first: int) -> None:
         is_here = lanes.equal(leaves, lanes.splat(split.leaf))
         moved, last = lanes.where(is_here, lanes.splat(index + 1), leaves), split.last_code
         if 0 < split.first_code <= feature.n_codes:
-            is_above = lanes.greater(codes, lanes.splat(offset + split.first_code - 1))
-            is_beyond = lanes.greater(codes, lanes.splat(offset + min(last, feature.n_codes)))
-            leaves = lanes.where(is_beyond, leaves, lanes.where(is_above, moved, leaves))
+            low, high = offset + split.first_code, offset + min(last, feature.n_codes)
+            leaves = lanes.where(lanes.within(codes, low, high), moved, leaves)
         for i in range(split.n_levels + split.missing_far):
             code = tree.levels[index, i] if i < split.n_levels else feature.missing_code
             if 0 < code <= feature.n_codes:
                 leaves = lanes.where(lanes.equal(codes, lanes.splat(offset + code)), moved, leaves)
-    found, numbers = partition.is_far[thread], partition.leaf_numbers
+    found, numbers = partition.spare[thread], partition.leaf_numbers
     lanes.store(found, leaves)
     for i in range(first - start, N_LANES):
         partition.leaf_of_row[start + i] = numbers[found[i]] if len(numbers) else found[i]
@@ -70,13 +69,14 @@ def route_lists(partition: Partition, worker: Worker) -> None:
 
 @helper
 def _route_lists(partition: Partition, worker: Worker) -> None:
-    entries, skipped, n_rows = partition.entries[0], partition.skipped, partition.store.n_rows
-    position = partition.shard_start[worker.index]
-    for turn in range(worker.index * BLOCK, n_rows, worker.count * BLOCK):
-        start = block_start(turn, n_rows, worker)
-        for row in range(start, min(start + BLOCK, n_rows)):
+    """The rows that the tree was grown on have their leaves already."""
+    entries, kept, n_rows = partition.entries, partition.kept, partition.store.n_rows
+    shard = take_shard(partition, worker)
+    position, first_rows = shard.start, first_rows_of(partition, shard)
+    for k in range(len(first_rows)):
+        for row in range(first_rows[k], min(first_rows[k] + N_LANES, n_rows)):
             entries[position] = row
-            position += 1 - skipped[row] if len(skipped) else 1
-    start_root(partition, worker.index, position)
+            position += 1 - kept[row] if len(kept) else 1
+    start_root(partition, shard, position, 0)
     for step in range(len(partition.steps)):
         ops.call(partition.steps[step], partition, worker)

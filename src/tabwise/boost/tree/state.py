@@ -10,7 +10,7 @@ import numpy as np
 
 from tabwise.boost.data.randomness import mixed_bits, quick_uniform
 from tabwise.boost.tree.layout import SlotLayout
-from tabwise.boost.tree.partition import Partition
+from tabwise.boost.tree.shards import Partition
 from tabwise.boost.tree.splits import Splits, Tree
 from tabwise.jit import Struct, helper
 from tabwise.jit.struct import Bytes2, Doubles2, Doubles3, Ints, Ints2, Layout, Longs, Longs2
@@ -123,7 +123,7 @@ class Growth(Struct):
     slot_rows: int  # Work is counted in rows. Searching a pair costs as much as this many.
 
     # What this tree may use.
-    columns: Longs  # Groups that are byte columns.
+    columns: Longs  # Groups of byte columns. Each is one column of a panel.
     listed_groups: Longs
     priority: Ints  # The layout's, but negative for slots that are no numeric candidates.
     features_on: Annotated[np.ndarray, Layout(np.uint8)]
@@ -174,6 +174,7 @@ class Growth(Struct):
     chunk_addends: Longs2
     chunk_slots: Ints2
     cells: Longs2
+    margins: Longs2
     listed_cells: Longs2
     workspace: Doubles3
 

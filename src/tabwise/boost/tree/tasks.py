@@ -16,6 +16,16 @@ _PARTS_PER_SEARCH = 4  # Adding up this many parts takes about as long as search
 
 
 @helper
+def divide_rows(growth: Growth, worker: Worker) -> None:
+    """In the leader's kernel, apply the new trials, and list the rows that the pairs will sum."""
+    partition = growth.partition
+    partition.n_wanted = growth.n_pairs
+    for k in range(growth.n_pairs):
+        partition.wanted[k] = growth.pairs[k].small
+    fan_out(growth.partition_step, partition, worker)
+
+
+@helper
 def run_batch(growth: Growth, worker: Worker, builds: int, searches: int) -> None:
     """In the leader's kernel, build the pairs' histograms, or search them, or both."""
     by_rows = 0
