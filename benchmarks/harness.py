@@ -8,8 +8,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -65,6 +67,11 @@ def entrant(library: str, task: str, **settings: Any) -> Any:
     equal |= {"learning_rate": 0.1, "reg_lambda": 0, "min_child_weight": 1e-3}
     equal |= {"max_leaves": settings.pop("num_leaves"), "enable_categorical": True}
     return getattr(xgboost, f"XGB{kind}")(**equal | settings)
+
+
+def directed_by_python() -> AbstractContextManager[Any]:
+    """Within this, our fits call each step of a tree from Python, where it can be timed."""
+    return patch("tabwise.boost.tree.compiled_builder._MOST_ROWS", 0)
 
 
 def fit_arguments(part: Part) -> dict[str, Any]:

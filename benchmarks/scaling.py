@@ -15,7 +15,7 @@ from unittest.mock import patch
 from joblib import cpu_count
 
 from benchmarks import tables
-from benchmarks.harness import Results, entrant, fit, print_table, run_reports
+from benchmarks.harness import Results, directed_by_python, entrant, fit, print_table, run_reports
 from benchmarks.speed import LARGE, PEERS
 from tabwise.boost.tree import binned, grower
 from tabwise.boost.warmup import warm_up
@@ -94,7 +94,7 @@ def _barriers_and_trials(part: tables.Part, leaves: int, n_threads: int) -> tupl
         trials.append(self.state.partition.tree.n_splits)
 
     settings = {"num_leaves": leaves, "n_estimators": 6, "n_jobs": n_threads}
-    with patch.object(grower.Grower, "grow", counted):
+    with directed_by_python(), patch.object(grower.Grower, "grow", counted):
         fit(entrant("tabwise", "binary", **settings), part)
     return (jobs[-1] - jobs[0]) / (len(jobs) - 1), statistics.mean(trials)
 

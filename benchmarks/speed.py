@@ -22,6 +22,7 @@ from benchmarks import floor, tables
 from benchmarks.harness import (
     THREADS,
     Results,
+    directed_by_python,
     entrant,
     fit,
     peak_megabytes,
@@ -47,6 +48,9 @@ def _race(table: str, leaves: int, peers: tuple[str, ...], repeats: int) -> dict
     models = {name: entrant(name, problem.task, num_leaves=leaves) for name in ("tabwise", *peers)}
     found = race(models, problem, repeats)
     found["tabwise"]["floor"] = floor.growing_seconds(models["tabwise"].forest_) / THREADS
+    with directed_by_python():
+        fit(models["tabwise"], problem.train)
+    found["tabwise"]["phases"] = models["tabwise"]._seconds
     return found
 
 
@@ -66,7 +70,7 @@ def report_fit(results: Results, repeats: int) -> None:
     print_table(["Table", "Leaves", "Our seconds", *times, *losses], rows)
     print(f"Over the fastest peer: {statistics.geometric_mean(leads):.2f}x\n")
     print_table(["Seconds", *PHASES, "other", "floor of growing"], phases)
-    print("Up to 100,000 rows, growing includes gradients, rounding and leaves.\n")
+    print("The phases are from a further fit, which Python directs and so is a little slower.\n")
 
 
 def report_sparse(results: Results, repeats: int) -> None:

@@ -132,6 +132,7 @@ def test_bins_on_disk_leave_no_file_and_take_no_memory(tmp_path, monkeypatch):
     regressor(n_estimators=1).fit(pl.DataFrame(X[:999]).lazy(), y[:999])  # Imports take memory too.
     monkeypatch.setattr(bins, "_SAMPLE_ROWS", 2000)
     monkeypatch.setattr("tabwise.validation.drift.summary._MOST_SAMPLED_ROWS", 2000)
+    monkeypatch.setattr("tabwise.boost.binning.joint_codes.FEWEST_ROWS", 10**9)  # Whole bytes.
     monkeypatch.setattr(batches, "BATCH_CELLS", 60_000)
     source, folder = pl.DataFrame(X).lazy(), tmp_path / "bins"
     folder.mkdir()

@@ -53,6 +53,7 @@ def random_state(kind, n_rows, n_threads):
         "values": rng.normal(size=(N_LEAVES, 2)),
         "largest": np.zeros((n_threads, 2), np.int32),
         "sums": np.zeros((n_threads, 3, N_LEAVES, 2), np.int64),
+        "banks": np.zeros((n_threads, 4 * N_LEAVES, 2), np.int64),
     }
     values |= {"first_output": 1, "n_leaves": N_LEAVES, "key": 2**55 + 1}
     values |= {"per_gradient": 2.0**30, "per_hessian": 2.0**33}
@@ -61,7 +62,8 @@ def random_state(kind, n_rows, n_threads):
 
 
 def arrays_of(state):
-    return {k: v for k, v in vars(state).items() if k in state.fields and k != "workspace"}
+    compared = set(state.fields) - {"workspace", "banks"}  # Those two are scratch.
+    return {name: value for name, value in vars(state).items() if name in compared}
 
 
 @pytest.mark.parametrize("kernel", TWINS, ids=lambda kernel: kernel.function.__name__)

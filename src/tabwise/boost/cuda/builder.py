@@ -43,6 +43,7 @@ class CudaBuilder(LocalBuilder):
             team.keep(array)
         for array in (state.gradients, state.hessians, self._growth.partition.leaf_of_row):
             team.reserve(array)
+        team.reserve(self._leaf_sums.state.banks)  # Unused here, and so not sent with each launch.
         if self._sampler is not None:
             team.reserve(self._sampler.kept)
         if self._settings.vector_leaves:
