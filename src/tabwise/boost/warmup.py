@@ -7,7 +7,7 @@ from importlib import import_module
 from tabwise.jit import Kernel
 
 # Those that declare kernels. Others may need an extra that is not installed.
-PACKAGES = ("tabwise.jit", "tabwise.boost", "tabwise.forest")
+PACKAGES = ("tabwise.jit", "tabwise.boost", "tabwise.forest", "tabwise.validation")
 # These need extras too. The GPU's kernels are compiled for the device, when that is opened.
 _WITH_EXTRAS = (
     "tabwise.boost.cuda.",

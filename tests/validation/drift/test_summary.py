@@ -10,9 +10,9 @@ from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse
 
 from tabwise.support.collective import Collective
-from tabwise.table import Schema, Table
+from tabwise.table import Schema, SparseTable, Table
 from tabwise.table.batches import stack
-from tabwise.validation.drift import TrainingSummary
+from tabwise.validation.drift import TrainingSummary, extremes
 from tabwise.validation.drift.summary import MOST_COLUMNS
 
 VALUES = [0.0, -0.0, 0.0, np.nan, np.inf, -np.inf, 1.0, -1.0, 0.1, 2.5, 1e300, -7e-300]
@@ -53,6 +53,21 @@ def test_every_layout_gives_the_counts_and_range_of_a_plain_loop(seed, n_rows):
         ]
         if present:
             assert (column.edges[0], column.edges[-1]) == (min(present), max(present))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+def test_a_sparse_table_is_read_whole_in_chunks_of_any_size(form, monkeypatch):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(30, 12)) * (rng.random((30, 12)) < rng.choice([0, 0.3, 1], 12))
+    matrix[rng.integers(30, size=4), rng.integers(12, size=4)] = np.nan
+    kept = np.array([0, 2, 3, 4, 7, 8, 11])
+    for size in (1, 7, 30):
+        monkeypatch.setattr(extremes, "_CHUNK_ENTRIES", size)
+        found = extremes.Extremes(len(kept))
+        found.include(SparseTable(form(matrix)), kept, np.zeros(len(kept), bool))
+        assert_array_equal(found.low, np.nanmin(matrix, axis=0)[kept])
+        assert_array_equal(found.high, np.nanmax(matrix, axis=0)[kept])
+        assert_array_equal(found.n_missing, np.isnan(matrix).sum(axis=0)[kept])
 
 
 def test_a_large_table_keeps_its_exact_range_and_gaps_in_few_bytes():

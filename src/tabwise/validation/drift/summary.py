@@ -5,7 +5,7 @@ Ranges and gaps come from all rows, since one stray value matters there. Histogr
 fixed sample, so that they cost the same on any number of rows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,7 @@ import numpy as np
 from tabwise.support.collective import ALONE, Collective
 from tabwise.table import Schema, SparseTable, Table
 from tabwise.table.batches import AnyTable, batches, positions
+from tabwise.validation.drift.extremes import Extremes
 
 # Of a wider table, the columns that the model uses most are kept. This bounds time and file size.
 MOST_COLUMNS = 2_000
@@ -21,9 +22,6 @@ MOST_COLUMNS = 2_000
 N_BINS = 20
 # 10,000 rows give a share to within a point. Wide tables get fewer, down to 1,000.
 _MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 10_000, 2_000_000
-# Stored entries of a sparse table that are read at a time, so that it is never copied whole.
-_CHUNK_ENTRIES = 2**18
-_FOLDED_ROWS = 32
 # These two edges enclose a bin for zero alone.
 _AROUND_ZERO = np.array([-np.finfo(np.float64).tiny, 0.0])
 _PREFIX = "summary/"
@@ -85,7 +83,7 @@ class TrainingSummary:
         if collective.size > 1:
             assert ids is not None
             sampled = np.flatnonzero(np.isin(ids, sampled))
-        extremes, samples = _Extremes(len(kept)), [np.zeros((len(kept), 0))]
+        extremes, samples = Extremes(len(kept)), [np.zeros((len(kept), 0))]
         for where, batch in batches(table):
             extremes.include(batch, kept, is_categorical)
             is_whole = batch is table
@@ -176,73 +174,6 @@ def _read_sample(table: Table | SparseTable, rows: np.ndarray, kept: np.ndarray)
     else:
         values = np.array([table.columns[j][rows] for j in kept], np.float64)
     return np.add(values, 0.0, dtype=np.float64, order="C")  # Adding zero turns -0.0 into 0.0.
-
-
-class _Extremes:
-    """The least and greatest value of some columns, and their gaps, over the batches so far."""
-
-    def __init__(self, n_columns: int) -> None:
-        self.low, self.high = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
-        self.n_missing = np.zeros(n_columns, np.int64)
-
-    def include(
-        self, table: Table | SparseTable, kept: np.ndarray, is_categorical: np.ndarray
-    ) -> None:
-        if isinstance(table, SparseTable):
-            self._include_sparse(table, kept)
-        elif table.matrix is not None and not is_categorical.any():
-            for block in _blocks(table.matrix):
-                self._include_numbers(block[:, kept] if len(kept) < table.n_columns else block, ...)
-        else:
-            for k, j in enumerate(kept):
-                if is_categorical[k]:
-                    self.n_missing[k] += np.count_nonzero(table.columns[j] < 0)
-                else:
-                    self._include_numbers(table.columns[j], k)
-
-    def _include_numbers(self, values: np.ndarray, where: Any) -> None:
-        low, high = _by_column(np.minimum, values), _by_column(np.maximum, values)
-        if np.isnan(low).any():  # Both are NaN where there is a gap.
-            self.n_missing[where] += np.isnan(values).sum(axis=0)
-            low, high = _by_column(np.fmin, values), _by_column(np.fmax, values)
-        self.low[where] = np.fmin(self.low[where], low)
-        self.high[where] = np.fmax(self.high[where], high)
-
-    def _include_sparse(self, table: SparseTable, kept: np.ndarray) -> None:
-        matrix, n_stored = table.matrix, np.zeros(len(kept), np.int64)
-        slot_of_column = np.full(table.n_columns, -1, np.intp)
-        slot_of_column[kept] = np.arange(len(kept))
-        for start in range(0, matrix.nnz, _CHUNK_ENTRIES):
-            stop = min(start + _CHUNK_ENTRIES, matrix.nnz)
-            if matrix.format == "csr":
-                slots = slot_of_column[matrix.indices[start:stop]]
-            else:
-                slots = np.repeat(slot_of_column, np.diff(matrix.indptr.clip(start, stop)))
-            values, slots = (
-                matrix.data[start:stop][slots >= 0].astype(np.float64),
-                slots[slots >= 0],
-            )
-            np.fmin.at(self.low, slots, values)
-            np.fmax.at(self.high, slots, values)
-            n_stored += np.bincount(slots, minlength=len(kept))
-            self.n_missing += np.bincount(slots[np.isnan(values)], minlength=len(kept))
-        has_zeros = n_stored < table.n_rows
-        np.minimum(self.low, 0.0, out=self.low, where=has_zeros)
-        np.maximum(self.high, 0.0, out=self.high, where=has_zeros)
-
-
-def _blocks(matrix: np.ndarray) -> Iterator[np.ndarray]:
-    """Runs of rows that fit in the cache."""
-    size = _FOLDED_ROWS * max(_CHUNK_ENTRIES // _FOLDED_ROWS // matrix.shape[1], 1)
-    return (matrix[start : start + size] for start in range(0, len(matrix), size))
-
-
-def _by_column(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
-    """NumPy is slow on short rows, so where it can this first takes many as one long row."""
-    if values.ndim == 2 and values.flags.c_contiguous and len(values) % _FOLDED_ROWS == 0:
-        long_rows = values.reshape(-1, _FOLDED_ROWS * values.shape[1])
-        values = operation.reduce(long_rows).reshape(_FOLDED_ROWS, -1)
-    return operation.reduce(values)
 
 
 def _of_numbers(sample: np.ndarray, missing: float, low: float, high: float) -> ColumnSummary:
