@@ -11,7 +11,6 @@ children are summed from their rows if its turn ever comes.
 
 import numpy as np
 
-from tabwise.boost.tree.candidates import record_found
 from tabwise.boost.tree.packing import NARROW_ROWS
 from tabwise.boost.tree.state import COUNT, HESSIAN, Growth, has_one_digit
 from tabwise.jit import Worker, helper, kernel, ops
@@ -77,22 +76,16 @@ def _add_node(growth: Growth, number: int, leaf: int) -> None:
 def _add_pair(growth: Growth, small: int, large: int) -> None:
     pair = growth.pairs[growth.n_pairs]
     pair.small, pair.large, pair.n_rows = small, large, int(growth.totals[small, COUNT])
-    pair.first_thread = pair.last_thread = pair.first_part = pair.last_part = 0
+    pair.first_part = pair.last_part = 0
     growth.n_pairs += 1
 
 
 @helper
 def _record_batch(growth: Growth) -> None:
-    """A GPU records candidates by itself, and its pairs name no threads."""
     for k in range(growth.n_pairs):
         pair = growth.pairs[k]
         for side in range(1 + (pair.large >= 0)):
-            index, finder = pair.large if side else pair.small, k + pair.first_thread
-            for other in range(finder + 1, k + pair.last_thread):
-                if growth.best[other, side] > growth.best[finder, side]:
-                    finder = other
-            if pair.last_thread:
-                record_found(growth, index, side, finder)
+            index = pair.large if side else pair.small
             leaf = growth.leaves[index]
             growth.nodes[leaf.node].urgency = leaf.urgency
             if leaf.urgency == 0:

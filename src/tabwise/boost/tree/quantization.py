@@ -170,7 +170,10 @@ def fill_addends(state: Rounding, worker: Worker) -> None:
     root, entries = growth.partition.spans[worker.index, 0], growth.partition.entries
     n_pairs = (len(state.gradients) + 1) // 2
     n_digits = growth.n_passes // n_pairs
-    for pair in range(n_digits == 1, n_pairs):
+    if n_digits == 1:
+        _fill_single_digits(state, worker)
+        return
+    for pair in range(n_pairs):
         middles, tops = (
             state.gradients[2 * pair - 1] if pair else state.hessians,
             state.gradients[2 * pair],
@@ -196,3 +199,27 @@ def fill_addends(state: Rounding, worker: Worker) -> None:
                 top_units = top_units - top_digit >> DIGIT_BITS
         if pair:
             totals[HESSIAN + 2 * pair], totals[GRADIENT + 2 * pair] = middle_sum, top_sum
+
+
+@helper
+def _fill_single_digits(state: Rounding, worker: Worker) -> None:
+    """With no heavy row to look for, the loop can run over whole blocks, and so vectorises."""
+    partition, totals = state.growth.partition, state.totals[worker.index]
+    per_gradient = state.per_gradient
+    first_rows = first_rows_of(partition, partition.shards[worker.index])
+    for pair in range(1, (len(state.gradients) + 1) // 2):
+        middles, tops = state.gradients[2 * pair - 1], state.gradients[2 * pair]
+        key, middle_sum, top_sum = state.key ^ pair << 32, 0, 0
+        for k in range(len(first_rows)):
+            start = first_rows[k]
+            block = state.growth.addends[pair - 1][start : start + N_LANES]
+            for i in range(len(block)):
+                block[i] = row_id(state.ids, start + i)
+            for i in range(len(block)):
+                middle, top = rounded(
+                    middles[start + i] * per_gradient, tops[start + i] * per_gradient, key, block[i]
+                )
+                middle_sum += middle
+                top_sum += top
+                block[i] = make_addend(middle, top)
+        totals[HESSIAN + 2 * pair], totals[GRADIENT + 2 * pair] = middle_sum, top_sum

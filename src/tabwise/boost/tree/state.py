@@ -165,7 +165,9 @@ class Growth(Struct):
     by_rows: int  # Whether the job in hand divides rows between the threads, or groups.
     builds: int
     searches: int
-    best: Longs2  # By finder. For `small` and `large`: the best key, then how many levels it lists.
+    # By finder. For `small` and `large`: the best key, then how many levels it lists. `tasks` keeps
+    # a count after those.
+    best: Longs2
     best_levels: Annotated[np.ndarray, Layout(np.int32, 3)]
 
     # Scratch, by thread.

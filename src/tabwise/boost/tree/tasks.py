@@ -7,12 +7,16 @@ groups of columns, and then a thread searches what it has just summed, while tha
 Each of those threads must go through all the pair's rows, which is too wasteful for a large leaf.
 A batch that has one is summed in a job of its own, divided by rows. A thread that begins in the
 middle of a leaf sums into a spare histogram, and the search adds those parts up.
+
+The last thread to finish with a pair writes its candidate splits, so the leader reads no histogram.
 """
 
+from tabwise.boost.tree.candidates import record_found
 from tabwise.boost.tree.state import Growth, Pair, Task
 from tabwise.jit import Worker, fan_out, helper, kernel, ops, share
 
 _PARTS_PER_SEARCH = 4  # Adding up this many parts takes about as long as searching a pair.
+_N_SEARCHING = 4  # The word of a pair's first finder that counts the threads still at work on it.
 
 
 @helper
@@ -54,6 +58,7 @@ def _divide(growth: Growth, n_threads: int) -> None:
     for k in range(growth.n_pairs):
         pair = growth.pairs[k]
         pair.first_thread, pair.last_thread = pair.start // each, (pair.stop - 1) // each + 1
+        growth.best[k + pair.first_thread, _N_SEARCHING] = pair.last_thread - pair.first_thread
         if growth.by_rows:
             pair.first_part = growth.pool_size + pair.first_thread
             pair.last_part = growth.pool_size + pair.last_thread - 1
@@ -81,6 +86,20 @@ def do_tasks(growth: Growth, worker: Worker) -> None:
             task.is_listed, task.last_group = is_listed, first
             while task.last_group < last:
                 _do_next_groups(growth, task, last, worker)
+        first_finder = growth.best[k + pair.first_thread]
+        if growth.searches and ops.atomic_add(first_finder, _N_SEARCHING, -1) == 1:
+            _record_pair(growth, k)
+
+
+@helper
+def _record_pair(growth: Growth, k: int) -> None:
+    pair = growth.pairs[k]
+    for side in range(1 + (pair.large >= 0)):
+        finder = k + pair.first_thread
+        for other in range(finder + 1, k + pair.last_thread):
+            if growth.best[other, side] > growth.best[finder, side]:
+                finder = other
+        record_found(growth, pair.large if side else pair.small, side, finder)
 
 
 @helper
