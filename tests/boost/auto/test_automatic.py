@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_info
 
 from tabwise import BoostClassifier, BoostRegressor, load
 from tests.boost.samples import assert_same_forest, classifier, mixed, numbers, regressor
@@ -189,6 +190,15 @@ def test_the_whole_preset_is_the_same_at_any_thread_count():
     settings = {"n_estimators": 8, "validation": 0.2, "column_pairs": 4, "threshold_noise": 0.5}
     fits = (BoostClassifier(n_jobs=n, **settings).fit(X, np.digitize(y, [0, 1])) for n in (1, 3))
     assert_same_forest(*fits)
+
+
+def test_starts_learned_side_by_side_are_those_learned_in_turn():
+    X, y = mixed(1500)
+    settings = {"n_estimators": 2, "validation": 3, "additive_start": True, "refit": False}
+    limits = threadpool_info()
+    one, three = (BoostClassifier(n_jobs=n, **settings).fit(X, y > 0) for n in (1, 3))
+    assert_array_equal(one.predict_proba(X), three.predict_proba(X))
+    assert all(limit in threadpool_info() for limit in limits)
 
 
 def test_given_values_are_never_left_to_trials():

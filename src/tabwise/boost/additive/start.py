@@ -1,6 +1,7 @@
 """Learn the additive start from a fit's rows, under the fit's own loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,7 +13,7 @@ from tabwise.boost.additive.regression import Design, Likelihood, fit_coefficien
 from tabwise.boost.additive.trend import continue_trend
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.data.randomness import spread_sample
-from tabwise.boost.objectives.losses import Loss
+from tabwise.boost.objectives.losses import Custom, Loss
 from tabwise.forest.additive import LEVELS, WORDS, Additive, Term
 from tabwise.forest.forest import LARGEST_GAIN
 from tabwise.jit import Team
@@ -26,6 +27,8 @@ _NUMBER_INPUTS = 400  # For one output. More outputs get fewer, since each is so
 _WORK_PER_STEP = 3e9
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 5_000, 200_000, 16_000_000
 _MANY_LEVELS = 1_000
+# With fewer rows, folds would only queue for the GIL. With more, each one's inputs take 100 MB.
+_ROWS_ABREAST = range(1_000, 50_000)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,21 @@ class Start:
 
     base_score: np.ndarray
     additive: Additive
+
+
+def learn_starts(
+    folds: Sequence[Dataset], learn: Callable[[Dataset], Start], loss: Loss, n_threads: int
+) -> list[Start]:
+    """Apply a partial `learn_start` to each fold's rows, side by side where that is safe and pays.
+
+    A cluster must take them in order, and a user's objective may not bear threads.
+    """
+    does_pay = all(data.share.is_whole and data.n_rows in _ROWS_ABREAST for data in folds)
+    if not does_pay or isinstance(loss, Custom) or min(n_threads, len(folds)) <= 1:
+        return [learn(data) for data in folds]
+    # BLAS's limit is the whole process's, so the first thread to finish must not lift it.
+    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(learn, folds))
 
 
 def learn_start(

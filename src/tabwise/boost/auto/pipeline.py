@@ -12,10 +12,11 @@ A step whose parameters are off does nothing, so the plain preset is step 4 alon
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from tabwise.boost.additive.start import Start, learn_start
+from tabwise.boost.additive.start import Start, learn_start, learn_starts
 from tabwise.boost.auto.folds import hold_out, list_splits, with_repeats
 from tabwise.boost.auto.holdout_predictions import SAMPLE_ROWS, Holdout, predict_holdout
 from tabwise.boost.auto.level_statistics import (
@@ -92,7 +93,7 @@ class Pipeline:
         model, history = self._model_of_folds(outcome, folds), outcome.history
         del folds  # A large table's copies make room for the refit.
         if will_refit:
-            if refitted := self._refit(self._prepare(whole, settings, pairs), settings, outcome):
+            if refitted := self._refit(whole, pairs, settings, outcome):
                 model = refitted
             else:  # Time ran out, so the settings and the history must describe the search's model.
                 history = _every(settings.validation_stride, history)
@@ -108,7 +109,7 @@ class Pipeline:
     ) -> tuple[Sequence[Fold], Derived, Settings]:
         """Choose the pairs of columns and the open parameters, and get the folds ready."""
         if self.earlier is not None:
-            return [self._prepare(fold, settings, Derived()) for fold in bare], Derived(), settings
+            return self._prepare(bare, settings, Derived()), Derived(), settings
         context = replace(self.context, deadline=self.context.deadline.share(_TRIALS_SHARE))
         pairs = Derived()
         if settings.column_pairs:
@@ -120,7 +121,7 @@ class Pipeline:
         if settings.ensemble is True:
             members = member_settings(settings, bare[0].data.n_rows)
             settings = with_members(settings, [(0.5, each) for each in members])
-        return [self._prepare(fold, settings, pairs) for fold in bare], pairs, settings
+        return self._prepare(bare, settings, pairs), pairs, settings
 
     def _try_settings(
         self,
@@ -132,7 +133,7 @@ class Pipeline:
     ) -> tuple[Sequence[Fold], Derived, Settings]:
         n_rows = bare[0].data.n_rows
         first = member_settings(settings, n_rows)[0] if settings.ensemble else settings
-        folds = [self._prepare(fold, settings, Derived(), first.additive_start) for fold in bare]
+        folds = self._prepare(bare, settings, Derived(), first.additive_start)
         trials = Trials(folds, self.schema, first, context)
         if settings.is_given("column_pairs") or not settings.pilot_runs:
             trials.folds = [with_pairs(f, pairs, context.loss, first.random_state) for f in folds]
@@ -146,7 +147,7 @@ class Pipeline:
         if settings.ensemble and (needs_start or not context.deadline.has_passed):
             shaped = replace(trials.settings, additive_start=settings.additive_start)
             if settings.additive_start:
-                trials.folds = [self._with_start(fold, settings, context) for fold in trials.folds]
+                trials.folds = self._with_starts(trials.folds, settings, context)
             members = trials.weigh_against(member_settings(shaped, n_rows)[1])
         if settings.pilot_runs:
             deadline = self.context.deadline.share(_SEARCH_SHARE)
@@ -156,37 +157,50 @@ class Pipeline:
         if len(self._columns_to_summarise(chosen)) == len(self._columns_to_summarise(settings)):
             return trials.folds, pairs, chosen
         # A member was dropped, and with it the columns that it alone needed.
-        started = (replace(a, start=b.start) for a, b in zip(bare, trials.folds, strict=True))
-        return [self._prepare(fold, chosen, pairs) for fold in started], pairs, chosen
+        started = [replace(a, start=b.start) for a, b in zip(bare, trials.folds, strict=True)]
+        return self._prepare(started, chosen, pairs), pairs, chosen
 
     def _prepare(
-        self, fold: Fold, settings: Settings, pairs: Derived, with_start: bool = True
-    ) -> Fold:
-        """Derive the fold's columns, and learn its additive start."""
+        self, folds: Sequence[Fold], settings: Settings, pairs: Derived, with_start: bool = True
+    ) -> Sequence[Fold]:
+        """Learn each fold's additive start, and derive its columns."""
+        is_wanted = with_start and any(own.additive_start for _, own in settings.members())
+        if is_wanted and self.earlier is None:
+            folds = self._with_starts(folds, settings, self.context)
+        return [self._with_derived(fold, settings, pairs) for fold in folds]
+
+    def _with_derived(self, fold: Fold, settings: Settings, pairs: Derived) -> Fold:
         loss, seed = self.context.loss, settings.random_state
         if self.earlier is not None:
             start = Start(self.earlier.forest.base_score, self.earlier.additive)
             return with_known_statistics(
                 replace(fold, start=start), self.earlier.derived, loss, seed
             )
-        if with_start and any(own.additive_start for _, own in settings.members()):
-            fold = self._with_start(fold, settings, self.context)
         fold = with_level_statistics(fold, self._columns_to_summarise(settings), loss, seed)
         fixed = words_for_trees(self.schema) + seasons_of_time(self.schema, settings)
         return with_pairs(fold.with_columns(fixed), pairs, loss, seed)
 
-    def _with_start(self, fold: Fold, settings: Settings, context: Context) -> Fold:
-        if fold.start is not None:
-            return fold
+    def _with_starts(
+        self, folds: Sequence[Fold], settings: Settings, context: Context
+    ) -> Sequence[Fold]:
+        if folds[0].start is not None:
+            return folds
         monotone = read_monotone(settings, self.schema)
         position = None
         if settings.time_column is not None:
             position = self.schema.position(settings.time_column, "time_column")
-        start = learn_start(
-            fold.data, self.schema, context.loss, monotone, position, context.deadline
+        learn = partial(
+            learn_start,
+            schema=self.schema,
+            loss=context.loss,
+            monotone=monotone,
+            time_position=position,
+            deadline=context.deadline,
         )
+        rows = [fold.data for fold in folds]
+        starts = learn_starts(rows, learn, context.loss, context.runtime.n_threads)
         context.runtime.stopwatch.lap("additive start")
-        return replace(fold, start=start)
+        return [replace(fold, start=start) for fold, start in zip(folds, starts, strict=True)]
 
     def _columns_to_summarise(self, settings: Settings) -> np.ndarray:
         is_wanted = any(own.category_statistics for _, own in settings.members())
@@ -212,10 +226,13 @@ class Pipeline:
         )
         return execute(run, context), own
 
-    def _refit(self, whole: Fold, settings: Settings, search: Outcome) -> TreeModel | None:
+    def _refit(
+        self, whole: Fold, pairs: Derived, settings: Settings, search: Outcome
+    ) -> TreeModel | None:
+        folds = self._prepare([whole], settings, pairs)
         n_steps = 1 if self.earlier else settings.refit_steps
         slower = _scale_rates(settings, n_steps**-_REFIT_POWER)
-        run = self._plan("refitting", [whole], slower, search.n_rounds)
+        run = self._plan("refitting", folds, slower, search.n_rounds)
         model = execute(replace(run, steps_per_round=n_steps), self.context).models[0]
         return model if model.forest.n_rounds >= _LEAST_REFIT * search.n_rounds else None
 
