@@ -111,6 +111,11 @@ class Rounds:
         self._boosters, self._team = boosters, team
         self._joined: list[Program] = []
 
+    @property
+    def go_abreast(self) -> bool:
+        """Whether the last round ran on this team, whose threads are then the ones awake."""
+        return any(joined.team is self._team for joined in self._joined)
+
     def add_one(self) -> None:
         for _ in range(self._boosters[0].steps_per_round):
             programs = [program for booster in self._boosters if (program := booster.begin_step())]

@@ -9,9 +9,11 @@ import numpy as np
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.data.share import Gatherer
 from tabwise.boost.loop.fold import Fold
+from tabwise.boost.loop.held_out_loss import HeldOutLoss
 from tabwise.boost.loop.stopping import BestRound, StoppingRule, as_loss
 from tabwise.boost.objectives.losses import Loss
 from tabwise.forest.links import apply_link
+from tabwise.jit import Team
 from tabwise.validation.metrics import Metric
 
 History = dict[str, dict[str, list[float]]]
@@ -43,25 +45,29 @@ class Monitor:
             for repeat in sorted({fold.repeat for fold in folds})
         ]
         self._scorers = {
-            name: [_Scorer([folds[k].sets[name] for k in own], loss) for own in self._repeats]
+            name: [
+                _Scorer([folds[k].sets[name] for k in own], loss, self._metrics[name])
+                for own in self._repeats
+            ]
             for name in self._sets
         }
         self.history = history or {name: {} for name in self._sets}
         self.best = BestRound(rule)
         for name, curves in self.history.items():
             n_rounds = len(curves.get(self._asked[0], ()))
-            for metric in self._metrics[
-                name
-            ]:  # A first-format checkpoint has only those asked for.
+            # A first-format checkpoint has only those asked for.
+            for metric in self._metrics[name]:
                 curves.setdefault(metric.name, [math.nan] * n_rounds)
         for index in range(n_rounds if self._sets else 0):
             self._note(index)
 
-    def record(self, scores: Sequence[Sequence[np.ndarray]], stride: int) -> Iterator[Scores]:
+    def record(
+        self, scores: Sequence[Sequence[np.ndarray]], stride: int, team: Team
+    ) -> Iterator[Scores]:
         """Score the raw scores of each fold's sets, by (output, row). Note and yield the values of
         the ``stride`` rounds that this step stands for, which approach them in a line."""
         latest = [
-            self._measure(name, self._metrics[name], [of_fold[k] for of_fold in scores])
+            self._measure(name, self._metrics[name], [of_fold[k] for of_fold in scores], team)
             for k, name in enumerate(self._sets)
         ]
         for n_left in range(stride, 0, -1):
@@ -77,7 +83,7 @@ class Monitor:
     def loss_of(self, scores: Sequence[np.ndarray]) -> float:
         """The criterion of each fold's raw scores on the last set, negated if higher is better."""
         criterion = self._rule.criterion
-        return as_loss(criterion, self._measure(self._sets[-1], [criterion], scores)[0])
+        return as_loss(criterion, self._measure(self._sets[-1], [criterion], scores, Team(1))[0])
 
     def reported(self) -> History:
         return {name: {m: own[m] for m in self._asked} for name, own in self.history.items()}
@@ -89,10 +95,10 @@ class Monitor:
         return {name: self.history[self._sets[-1]][name][n_rounds - 1] for name in self._asked}
 
     def _measure(
-        self, name: str, metrics: Sequence[Metric], scores: Sequence[np.ndarray]
+        self, name: str, metrics: Sequence[Metric], scores: Sequence[np.ndarray], team: Team
     ) -> list[float]:
         pairs = zip(self._scorers[name], self._repeats, strict=True)
-        by_repeat = [scorer([scores[k] for k in own], metrics) for scorer, own in pairs]
+        by_repeat = [scorer([scores[k] for k in own], metrics, team) for scorer, own in pairs]
         return list(map(_mean_where_defined, zip(*by_repeat, strict=True)))
 
     def _note(self, index: int) -> None:
@@ -110,7 +116,7 @@ def _mean_where_defined(values: Sequence[float]) -> float:
 class _Scorer:
     """The leader scores whole sets in the order of their rows, so any metric comes out the same."""
 
-    def __init__(self, sets: Sequence[Dataset], loss: Loss) -> None:
+    def __init__(self, sets: Sequence[Dataset], loss: Loss, metrics: Sequence[Metric]) -> None:
         self._loss = loss
         self._gatherers, parts = [Gatherer(data.share) for data in sets], list[Any]()
         for k, (gather, data) in enumerate(zip(self._gatherers, sets, strict=True)):
@@ -118,17 +124,31 @@ class _Scorer:
             queries = None if data.queries is None else data.queries * np.int64(len(sets)) + k
             gather([data.y, data.weights, data.offset, queries], lambda *own: parts.append(own))
         self._whole = [_joined(pieces) for pieces in zip(*parts, strict=True)]  # In the leader.
+        self._compiled = {
+            metric.name: HeldOutLoss.of(metric, loss.link, loss.n_outputs, *self._whole[:2])
+            for metric in (metrics if self._whole else ())
+        }
 
-    def __call__(self, raw: Sequence[np.ndarray], metrics: Sequence[Metric]) -> list[float]:
+    def __call__(
+        self, raw: Sequence[np.ndarray], metrics: Sequence[Metric], team: Team
+    ) -> list[float]:
         parts: list[np.ndarray] = []
         for gather, own in zip(self._gatherers[:-1], raw, strict=False):
             gather([own], parts.append, axis=1)
 
         def score_all(last: np.ndarray) -> list[float]:
             y, weights, offset, queries = self._whole
-            task, scores = self._loss.task, _joined([*parts, last], axis=1)
-            prediction = respond(self._loss, scores.T, offset)
-            return [metric.score(task, y, prediction, weights, qid=queries) for metric in metrics]
+            scores, values, prediction = _joined([*parts, last], axis=1), [], None
+            with np.errstate(over="ignore"):
+                scores = scores if offset is None else scores + offset.T
+            for metric in metrics:
+                compiled = self._compiled[metric.name]
+                if compiled is None or (value := compiled(scores, team)) is None:
+                    if prediction is None:
+                        prediction = _respond(self._loss, scores.T)
+                    value = metric.score(self._loss.task, y, prediction, weights, qid=queries)
+                values.append(value)
+            return values
 
         return self._gatherers[-1]([raw[-1]], score_all, axis=1)
 
@@ -137,7 +157,6 @@ def _joined(pieces: Sequence[Any], axis: int = 0) -> Any:
     return pieces[0] if len(pieces) == 1 or pieces[0] is None else np.concatenate(pieces, axis)
 
 
-def respond(loss: Loss, raw: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
-    """Predictions by (row, output), after the offset and the link."""
+def _respond(loss: Loss, raw: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return apply_link(loss.link, raw if offset is None else raw + offset)
+        return apply_link(loss.link, raw)

@@ -134,7 +134,8 @@ def _boost(
             rounds.add_one()
             runtime.stopwatch.lap("growing")
             watched = [_average_scores(of_fold, run.members) for of_fold in by_fold]
-            for scores in monitor.record(watched, min(run.stride, run.n_rounds - n_done)):
+            stride = min(run.stride, run.n_rounds - n_done)
+            for scores in monitor.record(watched, stride, abreast if rounds.go_abreast else team):
                 n_done += 1
                 bar.advance(_describe(scores))
                 if was_stopped := run.on_round is not None and run.on_round(n_done, scores):

@@ -12,13 +12,13 @@ from tabwise.validation.metrics.sums import (
 )
 
 # Keeps the loss of a certain but wrong prediction finite, as scikit-learn does.
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 def log_loss(y: np.ndarray, probabilities: np.ndarray, weights: Weights = None) -> float:
     of_truth = probabilities[np.arange(len(y)), y.astype(np.intp, copy=False)]
     return -weighted_mean(
-        np.log(np.maximum(of_truth, _LEAST_PROBABILITY, dtype=np.float64)), weights
+        np.log(np.maximum(of_truth, LEAST_PROBABILITY, dtype=np.float64)), weights
     )
 
 
