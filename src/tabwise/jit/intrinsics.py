@@ -260,11 +260,6 @@ def _store_bits(context: Any, builder: Any, kinds: Any, array: Any, condition: A
     builder.store(words, _lanes_address(context, builder, kinds[0], array, _WORDS), align=8)
 
 
-@_operation(lanes.either, _LANES)
-def _either(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
-    return builder.or_(first, second)
-
-
 @_operation(lanes.both, _LANES)
 def _both(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
     return builder.and_(first, second)
@@ -285,6 +280,16 @@ def _within(context: Any, builder: Any, kinds: Any, vector: Any, low: Any, high:
     above_low = builder.sub(vector, _in_every_lane(builder, low))  # Lower ones wrap around.
     width = _in_every_lane(builder, builder.sub(high, low))
     return builder.sext(builder.icmp_unsigned("<=", above_low, width), _VECTOR)
+
+
+@_operation(lanes.minus, _LANES)
+def _minus(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
+    return builder.sub(first, second)
+
+
+@_operation(lanes.least, _LANES)
+def _least(context: Any, builder: Any, kinds: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", first, second), first, second)
 
 
 @_operation(lanes.where, _LANES)

@@ -38,11 +38,6 @@ def store_bits(words: np.ndarray, condition: Any) -> None:
     _kernels_only()
 
 
-def either(first: Any, second: Any) -> Any:
-    """Bitwise or."""
-    _kernels_only()
-
-
 def both(first: Any, second: Any) -> Any:
     """Bitwise and."""
     _kernels_only()
@@ -60,6 +55,16 @@ def greater(first: Any, second: Any) -> Any:
 
 def within(vector: Any, low: int, high: int) -> Any:
     """255 in the lanes from ``low`` to ``high``, which is no less, and 0 in the others."""
+    _kernels_only()
+
+
+def minus(first: Any, second: Any) -> Any:
+    """The difference, which wraps around below zero."""
+    _kernels_only()
+
+
+def least(first: Any, second: Any) -> Any:
+    """The smaller in each lane."""
     _kernels_only()
 
 

@@ -48,10 +48,12 @@ def mark_codes(
                 spare[i] = own[i]
             own = spare
         vector = lanes.load(own)
-        marked = lanes.within(vector, low, high)
+        # Zero in the lanes that match. If the loop carried conditions in place of these bytes, LLVM
+        # would take them apart lane by lane on AVX2, at ten times the cost.
+        misses = lanes.equal(lanes.within(vector, low, high), lanes.splat(0))
         for i in range(1, len(ranges)):
-            marked = lanes.either(marked, lanes.equal(vector, lanes.splat(ranges[i, 0])))
-        lanes.store_bits(bitmap[k * VECTOR_WORDS :], marked)
+            misses = lanes.least(misses, lanes.minus(vector, lanes.splat(ranges[i, 0])))
+        lanes.store_bits(bitmap[k * VECTOR_WORDS :], lanes.equal(misses, lanes.splat(0)))
 
 
 @helper
