@@ -1,11 +1,11 @@
 """The automatic preset on 47 real tables, beside the peers' defaults.
 
-    python -m benchmarks.accuracy [loss] [time] [serving] [paper] [ablation] [--fresh]
+    python -m benchmarks.accuracy [loss] [time] [time_larger] [serving] [paper] [ablation] [--fresh]
 
 `loss` compares test losses with the peers' recorded ones. `time` fits the suite's random tables
-with tabwise and CatBoost in turn. `serving` compares prediction time and file size with the default
-models of another version, whose ``src`` folder TABWISE_BASELINE names. `ablation` draws other test
-rows. Finished fits are kept in benchmarks/runs.
+with tabwise and CatBoost in turn, and `time_larger` the other eleven. `serving` compares prediction
+time and file size with the default models of another version, whose ``src`` folder TABWISE_BASELINE
+names. `ablation` draws other test rows. Finished fits are kept in benchmarks/runs.
 """
 
 import json
@@ -95,7 +95,17 @@ def side_by_side(problem: Problem) -> list[float]:
 
 def report_time(results: Results, repeats: int) -> None:
     tables = suite.tables("random").items()
-    times = {name: results.get(f"{name} timed", side_by_side, own) for name, (own, _) in tables}
+    print_times({name: results.get(f"{name} timed", side_by_side, t) for name, (t, _) in tables})
+
+
+def report_time_larger(results: Results, repeats: int) -> None:
+    def timed(name: str) -> list[float]:
+        return side_by_side(real(name))
+
+    print_times({name: results.get(f"{name} timed", timed, name) for name in LARGER})
+
+
+def print_times(times: Mapping[str, list[float]]) -> None:
     rows = [[name, f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}"] for name, (a, b) in times.items()]
     mean = geometric_mean(b / a for a, b in times.values())
     header = ["Table", "tabwise, s", "CatBoost, s", "Ratio"]
@@ -165,5 +175,5 @@ def report_ablation(results: Results, repeats: int) -> None:
 
 if __name__ == "__main__":
     warm_up()
-    reports = [report_loss, report_time, report_serving, report_paper, report_ablation]
-    run_reports("accuracy", __doc__, reports)
+    timed = [report_time, report_time_larger, report_serving]
+    run_reports("accuracy", __doc__, [report_loss, *timed, report_paper, report_ablation])

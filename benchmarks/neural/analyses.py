@@ -4,9 +4,9 @@
 
 `--repeats` is the number of seeds; the paper has 15, 5 and 5. `biases` and `attention` share their
 models, which have the paper's tuned architecture and train under our default preset. `rows` follows
-the trees' target as a narrow table grows. `sweep` is the paper's own, with 500,000 rows, and needs
-a GPU unless TABWISE_SWEEP_ROWS gives fewer. Finished fits are kept in benchmarks/runs, and an
-interrupted one resumes from its checkpoint.
+the trees' target as a narrow table grows, at the paper's sizes and at our smaller defaults.
+`sweep` is the paper's own, with 500,000 rows, and needs a GPU unless TABWISE_SWEEP_ROWS gives
+fewer. Finished fits are kept in benchmarks/runs, and an interrupted one resumes.
 
 The paper's tuned model for California normalises after each branch, and its model without biases
 before. So the biases are switched off under both, which tells the two changes apart.
@@ -79,12 +79,15 @@ def report_attention(results: Results, repeats: int) -> None:
 
 
 def report_rows(results: Results, repeats: int) -> None:
-    """The networks have the paper's sizes. There is one seed, and so one target."""
-    models = {
-        "ResNet": tw.NeuralRegressor(sweep.paper_resnet(), preprocessing="none"),
-        "FT-Transformer": tw.NeuralRegressor(tw.networks.FTTransformer(), preprocessing="none"),
-        "Booster": tw.BoostRegressor(n_estimators=20_000, learning_rate=0.1),
+    """There is one seed, and so one target."""
+    networks = {
+        "ResNet": sweep.paper_resnet(),
+        "FT-Transformer": tw.networks.FTTransformer(),
+        "Small ResNet": "resnet",
+        "Small FT-Transformer": "ft_transformer",
     }
+    models = {name: tw.NeuralRegressor(own, preprocessing="none") for name, own in networks.items()}
+    models["Booster"] = tw.BoostRegressor(n_estimators=20_000, learning_rate=0.1)
     rows = []
     for n_rows in ROWS:
         scale = sweep.Scale(f"{n_rows} rows", (n_rows, n_rows // 10, 20_000), N_COLUMNS, models)

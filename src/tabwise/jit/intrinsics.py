@@ -250,8 +250,13 @@ def _store_lanes(context: Any, builder: Any, kinds: Any, array: Any, vector: Any
 
 @_operation(lanes.load_bits, _LANES)
 def _load_bits(context: Any, builder: Any, kinds: Any, array: Any) -> Any:
+    """Each lane tests its own byte. Widening a vector of bits would go lane by lane on AVX2."""
     words = builder.load(_lanes_address(context, builder, kinds[0], array, _WORDS), align=8)
-    return builder.sext(builder.bitcast(words, _BITS), _VECTOR)
+    packed = builder.bitcast(words, ir.VectorType(_VECTOR.element, lanes.N_LANES // 8))
+    sources = ir.VectorType(I32, lanes.N_LANES)([lane // 8 for lane in range(lanes.N_LANES)])
+    bits = _VECTOR([1 << lane % 8 for lane in range(lanes.N_LANES)])
+    tested = builder.and_(builder.shuffle_vector(packed, packed, sources), bits)
+    return builder.sext(builder.icmp_unsigned("==", tested, bits), _VECTOR)
 
 
 @_operation(lanes.store_bits)
