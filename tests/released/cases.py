@@ -71,11 +71,25 @@ def answers(model):
     return {name: values.tolist() for name, values in found.items()}
 
 
+def named_network(**parameters):
+    """Options set on a name, which stood for the published size then."""
+    small = {"network__n_blocks": 1, "network__d_block": 4, "network__embedding__d_embedding": 2}
+    return tw.NeuralRegressor("tabm", **parameters).set_params(**small, network__d_category=2)
+
+
+def tune_named_network(storage, n_trials):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model, space = named_network(max_epochs=2), {"learning_rate": (1e-3, 1e-1)}
+    return tw.tune(model, X, X[:, 0], space=space, n_trials=n_trials, storage=storage, n_jobs=1)
+
+
 def interruptible(kind, checkpoint):
     """The estimator whose fit was interrupted after `N_DONE` of its `N_ITERATIONS`."""
     common = {"validation": 0.2, "checkpoint": checkpoint, "n_jobs": 1}
     if kind == "booster":
         return tw.BoostRegressor(preset="plain", n_estimators=N_ITERATIONS, num_leaves=6, **common)
+    if kind == "named":
+        return named_network(max_epochs=N_ITERATIONS, **common)
     network = tw.networks.MLP(n_blocks=1, d_block=4, d_category=2)
     return tw.NeuralRegressor(network, max_epochs=N_ITERATIONS, **common)
 

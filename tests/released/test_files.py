@@ -87,6 +87,27 @@ def test_a_checkpoint_resumes_where_it_stopped(kind, tmp_path):
     np.testing.assert_allclose(curve, released, rtol=1e-3)
 
 
+def test_a_networks_checkpoint_can_be_interrupted_again(tmp_path):
+    def interrupt(step):
+        if step.iteration > N_DONE + 1:
+            raise KeyboardInterrupt
+
+    checkpoint, steps = shutil.copy(SAVED / "named.checkpoint", tmp_path), []
+    with pytest.raises(KeyboardInterrupt):
+        cases.fit(cases.interruptible("named", checkpoint), callbacks=interrupt)
+    model = cases.fit(clone(cases.interruptible("named", checkpoint)), callbacks=steps.append)
+    assert steps[0].iteration == N_DONE + 2
+    curve = model.evals_result_["validation"]["rmse"]
+    np.testing.assert_allclose(curve, CURVES["named"]["rmse"], rtol=1e-3)
+
+
+def test_a_study_of_a_named_network_goes_on_at_the_size_it_had(tmp_path):
+    storage = shutil.copy(SAVED / "named.db", tmp_path)
+    study = cases.tune_named_network(storage, n_trials=3)
+    assert len(study.to_frame()) == 3
+    assert (study.best_model.network.k, study.best_model.preset) == (32, "paper")
+
+
 def test_a_commands_model_remembers_its_target_percent_signs_and_order_of_dates(tmp_path, capsys):
     model, new, out = SAVED / "loans.tw", tmp_path / "new.csv", tmp_path / "out.csv"
     new.write_text(cases.NEW_LOANS)

@@ -67,7 +67,7 @@ def write_checkpoints():
         time.sleep(2)  # A checkpoint is written only once enough time has passed.
 
     curves = {}
-    for kind in ("booster", "network"):
+    for kind in ("booster", "network", "named"):
         with contextlib.suppress(KeyboardInterrupt):
             cases.fit(cases.interruptible(kind, SAVED / f"{kind}.checkpoint"), callbacks=interrupt)
         curves[kind] = cases.fit(cases.interruptible(kind, None)).evals_result_["validation"]
@@ -98,4 +98,5 @@ if __name__ == "__main__":
     write_surface()
     write_models()
     write_checkpoints()
+    cases.tune_named_network(SAVED / "named.db", n_trials=2)
     write_command_line_model()

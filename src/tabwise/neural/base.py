@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tabwise.callbacks import Callback, Step
+from tabwise.estimator.published import at_published_sizes
 from tabwise.neural.devices import private_random_state, threads
 from tabwise.neural.networks import Network
 from tabwise.neural.serving import NetworkModel
@@ -197,8 +198,11 @@ class NeuralEstimator(NetworkModel):
         scorer = Scorer(start.model, sets, metrics)
         checkpoint = None
         if settings.checkpoint is not None:
-            digest = initialization.fit_digest(self.get_params(deep=False), start.iteration, scorer)
-            checkpoint = Checkpoint(settings.checkpoint, digest, settings.preset)
+            meant = at_published_sizes(self) if settings.resumes_paper else self
+            preset = None if settings.resumes_paper else settings.preset
+            parameters = meant.get_params(deep=False)
+            digest = initialization.fit_digest(parameters, start.iteration, scorer)
+            checkpoint = Checkpoint(settings.checkpoint, digest, preset)
 
         wishes: list[object] = []  # The callbacks' last answers.
 

@@ -11,9 +11,11 @@ import torch
 from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 
+from tabwise.estimator.published import at_published_sizes
 from tabwise.neural.checks import check_choice, check_count, check_number
 from tabwise.neural.devices import choose_device, uses_bfloat16
 from tabwise.neural.networks import NETWORKS, GrowNet, Network
+from tabwise.neural.networks.base import at_auto_size
 from tabwise.neural.networks.config import resolve
 from tabwise.neural.preprocessing import METHODS
 from tabwise.neural.tasks import Regression, Task
@@ -49,13 +51,16 @@ class Settings:
     validation: float | Splitter | None
     eval_metric: MetricLike | Sequence[MetricLike] | None
     checkpoint: StrPath | None
+    resumes_paper: bool  # The checkpoint was begun before there were presets.
     verbose: int | None
 
     @classmethod
     def of(cls, estimator: Any, resumes_paper: bool = False) -> Self:
         has_classes = is_classifier(estimator)
         check_choice("preset", estimator.preset, PRESETS)
-        preset = "paper" if resumes_paper else estimator.preset
+        preset = estimator.preset
+        if resumes_paper:
+            estimator, preset = at_published_sizes(estimator), "paper"
         network = clone(named_network(estimator.network, preset))
         network.adapt_to_task(has_classes)
         recipe = network.recipe
@@ -85,6 +90,7 @@ class Settings:
             validation=estimator.validation,
             eval_metric=estimator.eval_metric,
             checkpoint=estimator.checkpoint,
+            resumes_paper=resumes_paper,
             verbose=estimator.verbose,
         )
 
@@ -144,7 +150,7 @@ def named_network(network: Any, preset: Any) -> Network:
     """A configuration as it is, or the one that a name stands for under this preset."""
     found: Network = resolve("network", network, NETWORKS)
     is_resized = isinstance(network, str) and preset != "paper"
-    return found.set_params(**found.auto_options) if is_resized else found
+    return at_auto_size(found) if is_resized and found.auto_options else found
 
 
 def _check_optional(estimator: Any) -> None:

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 import tabwise
 from tabwise.estimator.base import TabularEstimator
+from tabwise.estimator.published import at_published_sizes
 from tabwise.portable import to_portable
 from tabwise.study.dataset import Source
 from tabwise.study.learners import BlendLearner, Learner, OwnLearner
@@ -49,6 +50,7 @@ class ModelSpec:
     name: str
     model: Any  # The name of a family, or an estimator.
     params: dict[str, Any]
+    is_first_format: bool = False
 
     @property
     def task(self) -> str | None:
@@ -72,20 +74,19 @@ class ModelSpec:
     def time_column(self) -> str | int | None:
         return self.params.get("time_column", time_column_of(self.model))
 
-    def bind(
-        self, problem: Problem, time_column: str | int | None = None, is_first_format: bool = False
-    ) -> Learner:
-        """The model for this table. One of ours gets the study's `time_column`.
+    def for_first_format(self) -> "ModelSpec":
+        """As a study of that format has it: networks have the papers' protocol and sizes."""
+        return replace(self, model=at_published_sizes(self.model), is_first_format=True)
 
-        A study of the first format goes on with the protocol that its stored networks had.
-        """
+    def bind(self, problem: Problem, time_column: str | int | None = None) -> Learner:
+        """The model for this table. One of ours gets the study's `time_column`."""
         if isinstance(self.model, str) and self.model in PEERS:
             learner: Learner = PEERS[self.model].build(self.name, self.model, self.params, problem)
         else:
             estimator, fixed = self._estimator(problem.task), dict(self.params)
             if not isinstance(self.model, str):
                 fixed = _changed_parameters(self.model, nested=True) | fixed
-            if is_first_format and _family_of(estimator) in NETWORKS:
+            if self.is_first_format and _family_of(estimator) in NETWORKS:
                 estimator.set_params(preset="paper")
             estimator.set_params(**self.params)
             family, is_ours = _family_of(estimator), isinstance(estimator, TabularEstimator)

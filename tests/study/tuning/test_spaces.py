@@ -82,5 +82,5 @@ def test_a_study_of_the_first_format_goes_on_with_the_networks_it_had():
     X, targets = mixed_table()
     problem = Dataset(Source(X, targets["binary"]), 0).for_tuning()
     spec = read_spec(("tabm", {"network__n_blocks": 1}))
-    old, new = (Settings.of(spec.bind(problem, None, flag).estimator) for flag in (True, False))
+    old, new = (Settings.of(s.bind(problem).estimator) for s in (spec.for_first_format(), spec))
     assert (old.preset, old.network.k, new.preset, new.network.k) == ("paper", 32, "auto", 8)

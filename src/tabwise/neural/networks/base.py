@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from sklearn.base import clone
 from torch import Tensor, nn
 
 from tabwise.neural.checks import check_count
@@ -92,6 +93,7 @@ class Network(Config):
     # too slow for a CPU.
     auto_options: ClassVar[Mapping[str, Any]] = {}
     embedding: str | Embedding = embedding_option("none")
+    _published = None  # See `at_auto_size`. It has no annotation, so it is no option.
 
     def build(
         self, n_numbers: int, cardinalities: Sequence[int] = (), d_out: int = 1
@@ -147,7 +149,26 @@ class Network(Config):
 
     def set_params(self, **params: object) -> Self:
         """Set options. One such as ``embedding__sigma`` turns a name into its configuration."""
+        if self._published is not None:
+            self._published.set_params(**params)
         return super().set_params(**expand_name(self, "embedding", params, EMBEDDINGS))
+
+    def __sklearn_clone__(self) -> Self:
+        copy: Self = super().__sklearn_clone__()
+        if self._published is not None:
+            copy._published = clone(self._published)
+        return copy
+
+
+def at_auto_size(published: Network) -> Network:
+    """A copy with `auto_options` set, which passes every later option on to `published` too.
+
+    In version 0.1.0 a name always stood for the published size. A checkpoint or a study from then
+    can only go on with that size and the user's own options: see `at_published_sizes`.
+    """
+    small = clone(published).set_params(**published.auto_options)
+    small._published = published
+    return small
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -39,7 +39,9 @@ def predates_presets(path: Any) -> bool:
 
 
 class Checkpoint:
-    def __init__(self, path: StrPath, fit_digest: str, preset: str) -> None:
+    """`preset` is None for a file that predates presets, so that a second kill leaves it so."""
+
+    def __init__(self, path: StrPath, fit_digest: str, preset: str | None) -> None:
         check_writable(path)
         if os.path.exists(path) and not os.path.isfile(path):
             raise ValueError(f"checkpoint={os.fspath(path)!r} must be an ordinary file.")
@@ -51,7 +53,7 @@ class Checkpoint:
         if not os.path.exists(self.path):
             return History()
         manifest, arrays = read_archive(self.path)
-        written_by = manifest.get("checkpoint_of"), manifest.get("preset", "paper")
+        written_by = manifest.get("checkpoint_of"), manifest.get("preset")
         if written_by != (self.fit_digest, self.preset):
             raise ValueError(
                 f"{os.fspath(self.path)!r} is not a checkpoint of this fit: the data or the "

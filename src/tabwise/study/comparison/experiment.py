@@ -98,9 +98,9 @@ class Experiment:
     ) -> None:
         self._name, self._options, self._store = name, options, store
         folds, source = dataset.for_comparison(), dataset.source
-        learners = [
-            spec.bind(folds[0][0], source.time_column, store.is_first_format) for spec in specs
-        ]
+        if store.is_first_format:
+            specs = [spec.for_first_format() for spec in specs]
+        learners = [spec.bind(folds[0][0], source.time_column) for spec in specs]
         self._folds = [
             (with_metric(problem, learners, source.metric, store.is_first_format), test)
             for problem, test in folds

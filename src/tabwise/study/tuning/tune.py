@@ -136,6 +136,8 @@ def tune(
         n_trials = _DEFAULT_TRIALS
     options = Options(n_trials, time_limit, pruning, random_state, n_jobs, verbose)
     spec, is_old = read_spec(model), is_first_format(storage)
+    if is_old:
+        spec = spec.for_first_format()
     source = Source(
         X,
         y,
@@ -157,7 +159,7 @@ def tune(
     )
     dataset = Dataset(complete_source(source, [spec]), random_state, is_old)
     problem = dataset.for_tuning()
-    learner = spec.bind(problem, dataset.source.time_column, is_old)
+    learner = spec.bind(problem, dataset.source.time_column)
     if metric is None and learner.family:
         own = learner.fixed.get("eval_metric")
         metric = own[0] if isinstance(own, list | tuple) and own else own or None
