@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import BayesianRidge
+from sklearn.linear_model import BayesianRidge, LogisticRegression
+from sklearn.metrics import log_loss
 
 import tabwise as tw
 from tabwise.boost.additive.basis import Block, Family
@@ -49,6 +50,28 @@ def test_one_group_gets_the_penalty_of_bayesian_ridge(noise):
     y = X @ rng.normal(0, 0.5, 40) + rng.normal(0, noise, 150)
     # Only ours counts the constant's degree of freedom.
     assert_allclose(solve(X, y), BayesianRidge().fit(X, y).coef_, atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_classes_that_rare_flags_point_to_are_fitted_as_by_logistic_regression(seed):
+    rng = np.random.default_rng(seed)
+    soil, height = rng.choice(12, 4000, p=(p := 0.55 ** np.arange(12)) / p.sum()), rng.random(4000)
+    y = (height + rng.normal(0, 0.2, 4000) > 0.5).astype(int)
+    for rare, (first, second) in enumerate([(7, 8), (8, 9), (6, 7)], start=2):
+        y[np.isin(soil, [first, second]) & (rng.random(4000) < 0.5)] = rare
+    X = np.c_[height, np.eye(12)[soil]]
+    ours, peer = classifier(**NO_TREES).fit(X, y), LogisticRegression(C=100, max_iter=999).fit(X, y)
+    assert log_loss(y, ours.predict_proba(X)) < 1.05 * log_loss(y, peer.predict_proba(X))
+
+
+@pytest.mark.parametrize("objective", ["poisson", "gamma", "tweedie"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_flag_with_a_huge_effect_on_a_log_scale_is_approached_steadily(objective, seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.normal(size=3000), rng.random(3000) < 0.004]
+    truth = np.exp(0.5 * X[:, 0] + 6 * X[:, 1])
+    model = regressor(objective=objective, **NO_TREES).fit(X, truth * rng.gamma(20, 1 / 20, 3000))
+    assert np.abs(np.log(model.predict(X) / truth)).mean() < 0.2
 
 
 def test_a_few_large_effects_among_sparse_inputs_are_not_shrunk_with_the_rest():

@@ -31,7 +31,10 @@ _LEAST_PENALTY, _MOST_PENALTY = 1e-6, 1e7
 _BORROWED = 2.0  # A group counts as having this many more coefficients, of its family's size.
 _BORROWED_BY_ONE = 1.0  # The same for one sparse coefficient and its group.
 _CONJUGATE_STEPS = 12  # Each Newton step starts where the last ended, so a few will do.
-_MOST_HALVINGS = 10
+_MOST_HALVINGS = 20
+# A rare class has tiny Hessians, and so takes huge steps. They would make it certain on other
+# classes' rows, whose Hessians then vanish too. So no step moves a logit this far the wrong way.
+_MOST_AGAINST = 10.0
 # The inputs' Hessian is most of a step's cost. An older one still gives a good step while the rows'
 # Hessians have changed by less than this share.
 _STALE_HESSIANS = 0.15
@@ -46,6 +49,7 @@ class Likelihood:
     n_outputs: int
     dispersion: float | None  # The gradients' variance over the Hessians' mean, if it is known.
     shares_penalties: bool  # Between the outputs, as the classes of one target do.
+    is_of_classes: bool = False
 
 
 class Design:
@@ -104,18 +108,17 @@ def fit_coefficients(design: Design, likelihood: Likelihood, deadline: Deadline)
         ]
         step, freedom = (np.stack(part, axis=1) for part in zip(*solved, strict=True))
 
-        # Halve the step while it goes well past the lowest point along its line.
-        change, first_slope = design.times(step), -np.vdot(descent, step)
-        for _ in range(_MOST_HALVINGS):
-            gradients, hessians = likelihood.differentiate(scores + change)
-            slope = np.vdot(gradients, change) + np.vdot(penalties * (coefficients + step), step)
-            if slope <= -first_slope / 2 and np.isfinite(hessians).all():
-                break
-            step, change = step / 2, change / 2
-        else:
+        change = design.times(step)
+        if likelihood.is_of_classes:
+            against = (change * np.sign(gradients)).max(axis=0)
+            shares = _MOST_AGAINST / np.maximum(against, _MOST_AGAINST)
+            step, change = step * shares, change * shares
+        found = _search_line(likelihood, scores, change, coefficients, step, penalties)
+        if found is None:
             break
-        coefficients += step
-        scores += change
+        length, gradients, hessians = found
+        coefficients += length * step
+        scores += length * change
         is_quadratic = systems[0].has_seen(hessians[:, 0])
         is_cheap = is_quadratic and design.sparse is None
         if deadline.has_passed or (step_number + 1 == _N_STEPS and not is_cheap):
@@ -135,6 +138,36 @@ def fit_coefficients(design: Design, likelihood: Likelihood, deadline: Deadline)
             )
             factors[design.n_dense :] = own[design.n_dense :]
     return np.where(coefficients * design.directions[:, None] < 0, 0.0, coefficients)
+
+
+def _search_line(
+    likelihood: Likelihood,
+    scores: np.ndarray,
+    change: np.ndarray,
+    coefficients: np.ndarray,
+    step: np.ndarray,
+    penalties: np.ndarray,
+) -> tuple[float, np.ndarray, np.ndarray] | None:
+    """The longest of 1, 1/2, 1/4, ... of a step that is sure to lower the penalised loss, with the
+    gradients and Hessians at its end. ``change`` is what the whole step adds to the scores.
+
+    A user's objective gives only derivatives. But a convex loss's slope never falls, so each half
+    of a step adds at most its length times the slope at its end. The last slope alone would not do:
+    where Hessians vanish the step is huge, and a log loss climbs for most of it at a bounded slope.
+    """
+
+    def at(length: float) -> tuple[float, np.ndarray, np.ndarray]:
+        gradients, hessians = likelihood.differentiate(scores + length * change)
+        pull = penalties * (coefficients + length * step)
+        slope = float(np.vdot(gradients, change) + np.vdot(pull, step))
+        return slope if np.isfinite(hessians).all() else np.inf, gradients, hessians
+
+    length, end = 1.0, at(1.0)
+    for _ in range(_MOST_HALVINGS):
+        if end[0] <= 0 or end[0] + (middle := at(length / 2))[0] <= 0:
+            return length, end[1], end[2]
+        length, end = length / 2, middle
+    return None
 
 
 def _dispersions(gradients: np.ndarray, hessians: np.ndarray, freedom: np.ndarray) -> np.ndarray:

@@ -143,6 +143,7 @@ class _Scores:
             # Unequal weights leave the information of fewer rows (Kish's design effect).
             float(np.square(weights).sum() / weights.sum()) if is_classes else None,
             shares_penalties=loss.link in ("softmax", "sorted"),
+            is_of_classes=is_classes,
         )
 
     def _differentiate(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
