@@ -1,6 +1,7 @@
 """Inputs on which tabular learners are known to go wrong, for the booster and the networks."""
 
 import datetime as dt
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -201,11 +202,23 @@ def test_no_rows_to_predict(model):
 def test_a_class_with_one_row(family, n_common):
     labels = np.where((Y > 1) & (n_common == 2), "high", "low").astype(object)
     labels[7] = "rare"
-    fitted = family.classifier().fit(FRAME, labels)
+    with pytest.warns(UserWarning, match="all of one class") if n_common == 1 else nullcontext():
+        fitted = family.classifier().fit(FRAME, labels)
     probabilities = fitted.predict_proba(FRAME)
     assert fitted.classes_.tolist() == ["high", "low", "rare"][2 - n_common :]
     assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-6)
     assert fitted.score(FRAME, labels) > 0.85
+
+
+def test_a_class_within_one_group_is_neither_scored_nor_ruled_out():
+    X, new = np.random.default_rng(0).normal(size=(2, 400, 4))
+    groups = np.arange(400) // 8
+    with pytest.warns(UserWarning, match="all of one class.*None are held out"):
+        fitted = tw.BoostClassifier().fit(X, groups == 3, groups=groups)
+    assert fitted.validation_score_ == {}
+    assert fitted.predict_proba(new)[:, 1].mean() > 0.25 * 8 / 400
+    with pytest.warns(UserWarning, match="all of one class.*flatters"):
+        tw.BoostClassifier(validation=2, n_estimators=5).fit(X, groups == 3, groups=groups)
 
 
 @pytest.mark.filterwarnings("ignore:.*auc")

@@ -25,6 +25,9 @@ _Masks = tuple[np.ndarray, np.ndarray]
 # the rest says little about one that is trained on all.
 _LATER_SHARE = 0.5
 
+# On such rows the loss falls for as long as the model grows surer that no other class exists.
+ONE_CLASS_HELD = "The rows to hold out are all of one class, as the others have too few."
+
 
 def make_folds(
     n_rows: int,

@@ -63,6 +63,12 @@ def hold_out(
     return folds[-1:] if settings.is_first_format and is_splitter(settings.validation) else folds
 
 
+def hold_one_class(folds: Sequence[Fold]) -> bool:
+    """Whether all held-out rows have the same class, as where the other has one row or group."""
+    own = np.unique(np.concatenate([fold.held_out.y for fold in folds])).tolist()
+    return len(folds[0].data.share.collective.union(own)) == 1
+
+
 def list_splits(folds: Sequence[Fold], as_given: Dataset, settings: Settings) -> list[Split] | None:
     """The folds as positions among the user's rows, in one process. None if they split counts."""
     counts = as_given.weights_or_ones > 0

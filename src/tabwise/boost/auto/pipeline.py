@@ -17,7 +17,7 @@ from functools import partial
 import numpy as np
 
 from tabwise.boost.additive.start import Start, learn_start, learn_starts
-from tabwise.boost.auto.folds import hold_out, list_splits, with_repeats
+from tabwise.boost.auto.folds import hold_one_class, hold_out, list_splits, with_repeats
 from tabwise.boost.auto.holdout_predictions import SAMPLE_ROWS, Holdout, predict_holdout
 from tabwise.boost.auto.level_statistics import (
     MANY_LEVELS,
@@ -37,6 +37,7 @@ from tabwise.boost.settings import Settings
 from tabwise.forest.derived import Derived
 from tabwise.forest.model import TreeModel, average_models
 from tabwise.table import Schema
+from tabwise.validation.folds import ONE_CLASS_HELD
 
 # Of the time that is left under a limit: for the trials, then for a run that a refit follows.
 _TRIALS_SHARE, _SEARCH_SHARE = 0.3, 0.42
@@ -76,12 +77,8 @@ class Pipeline:
             data = with_repeats(data)
         whole = Fold(data, self.schema.n_levels, {f"eval_{i}": d for i, d in enumerate(eval_sets)})
         folds: Sequence[Fold] = []
-        if holds_out:
-            has_classes = self.context.loss.task in ("binary", "multiclass") and data.y.ndim == 1
-            folds = hold_out(as_given, data, self.schema, settings, has_classes)
-            if not folds:
-                data.share.collective.warn("There are too few rows or groups to hold any out.", 5)
-                settings = settings.unless_given(n_estimators=_ROUNDS_UNWATCHED)
+        if holds_out and not (folds := self._hold_out(as_given, data, settings)):
+            settings = settings.unless_given(n_estimators=_ROUNDS_UNWATCHED)
         will_refit = bool(folds) and settings.refit
         has_all_rows = will_refit or not folds
         folds, pairs, settings = self._settle(folds or [whole], settings, will_refit)
@@ -103,6 +100,19 @@ class Pipeline:
                 model, forest=place_unseen_levels(model.forest, whole, self.context.loss)
             )
         return Trained(model, settings, history, outcome.scores, holdout, has_all_rows)
+
+    def _hold_out(self, as_given: Dataset, data: Dataset, settings: Settings) -> Sequence[Fold]:
+        has_classes = self.context.loss.task in ("binary", "multiclass") and data.y.ndim == 1
+        folds = hold_out(as_given, data, self.schema, settings, has_classes)
+        if not folds:
+            data.share.collective.warn("There are too few rows or groups to hold any out.", 6)
+        elif has_classes and not settings.is_first_format and hold_one_class(folds):
+            asked = settings.is_given("validation", "validation_repeats", "early_stopping_rounds")
+            is_kept = asked or self.keeps_whole_holdout
+            outcome = "Their score flatters the model." if is_kept else "None are held out."
+            data.share.collective.warn(f"{ONE_CLASS_HELD} {outcome}", 6)
+            return folds if is_kept else []
+        return folds
 
     def _settle(
         self, bare: Sequence[Fold], settings: Settings, will_refit: bool

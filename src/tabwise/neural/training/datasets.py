@@ -10,7 +10,7 @@ from tabwise.neural.settings import Settings
 from tabwise.support.types import VectorLike
 from tabwise.table import SparseTable, Table
 from tabwise.validation.counts import are_counts, split_counts
-from tabwise.validation.folds import is_share, is_splitter
+from tabwise.validation.folds import ONE_CLASS_HELD, is_share, is_splitter
 from tabwise.validation.groups import encode_groups, merge_groups
 from tabwise.validation.hashing import hash_rows
 from tabwise.validation.repeats import find_repeats
@@ -129,6 +129,8 @@ def split(
     train, held = (np.intersect1d(side, kept, assume_unique=True) for side in sides)
     if not len(train):
         raise ValueError("validation leaves no training row with a weight above zero.")
+    if settings.is_classifier and len(np.unique(data.y[held])) == 1 < len(np.unique(data.y[train])):
+        warnings.warn(f"{ONE_CLASS_HELD} Their score flatters the model.", stacklevel=4)
     return data.take(train), data.take(held) if len(held) else None
 
 
