@@ -11,7 +11,8 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker, get_client
 
 from tabwise.cluster import ClusterError
-from tabwise.cluster.actor import DaskCollective, Interrupted, WorkerActor
+from tabwise.cluster.actor import DaskCollective, WorkerActor
+from tabwise.cluster.links import Interrupted
 from tabwise.cluster.placement import POLL_SECONDS, Placement, Shard, list_workers, wait_for
 
 Work = Callable[[list[Shard], DaskCollective], Any]

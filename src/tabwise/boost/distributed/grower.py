@@ -13,6 +13,7 @@ from tabwise.boost.distributed.histograms import (
     Packing,
     build_and_pack,
     copy_sums,
+    list_stretches,
     unpack_and_search,
 )
 from tabwise.boost.tree.grower import Grower, Shape
@@ -55,7 +56,8 @@ class DistributedGrower(Grower):
     def grow(self) -> None:
         growth, partition = self.state, self.state.partition
         is_on = growth.features_on.view(bool)[self._feature_of_rank]
-        self._packing.slots = growth.layout.slot_of_rank[is_on]
+        self._packing.stretches = list_stretches(growth.layout.slot_of_rank[is_on])
+        self._packed_shape = (growth.totals.shape[1], np.count_nonzero(is_on))
         self._reset()
         choose(growth)
         orders = _Orders(_read(partition.tree, 0), leaves=[0])
@@ -75,9 +77,9 @@ class DistributedGrower(Grower):
             growth.n_pairs, pairs = n_pairs, growth.pairs[:n_pairs]
             pairs.fill(0)
             pairs["small"], pairs["place"] = orders.leaves, np.arange(n_pairs)
-        shape = (growth.totals.shape[1], len(packing.slots))
+        shape = self._packed_shape
         packing.narrow = np.empty((n_pairs * orders.is_narrow, *shape), np.int32)
-        packing.wide = np.empty((n_pairs * (not orders.is_narrow), *shape), np.int64)
+        packing.wide = np.empty((n_pairs * (not orders.is_narrow), *shape), np.float64)
         self._team.lead(build_and_pack, packing)
         return packing.narrow if orders.is_narrow else packing.wide
 

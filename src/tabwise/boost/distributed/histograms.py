@@ -11,17 +11,30 @@ import numpy as np
 from tabwise.boost.tree.state import Growth
 from tabwise.boost.tree.tasks import divide_rows, run_batch
 from tabwise.jit import Struct, Worker, fan_out, helper, kernel, share
-from tabwise.jit.struct import Ints, Layout, Longs3
+from tabwise.jit.struct import Doubles3, Layout, Longs2
+
+_LONGEST_STRETCH = 1024  # Threads share out whole stretches.
 
 
 class Packing(Struct):
     growth: Growth
-    slots: Ints  # Those of the features in use, in the order of their ranks.
-    # By (pair, plane, position in `slots`). One of the two is empty.
+    stretches: Longs2  # See `list_stretches`.
+    # By (pair, plane, position). One of the two is empty.
     narrow: Annotated[np.ndarray, Layout(np.int32, 3)]
-    wide: Longs3
+    wide: Doubles3
     copy_step: int  # The address of `copy_sums`.
     unpacks: int
+
+
+def list_stretches(slots: np.ndarray) -> np.ndarray:
+    """The first slot, first position and length of each stretch of consecutive ``slots``.
+
+    Those are copied with vector instructions, where single slots would not be.
+    """
+    is_first = np.diff(slots, prepend=-2) != 1
+    is_first[::_LONGEST_STRETCH] = True
+    positions = np.flatnonzero(is_first)
+    return np.stack([slots[positions], positions, np.diff(positions, append=len(slots))], axis=1)
 
 
 @kernel
@@ -53,26 +66,29 @@ def unpack_and_search(state: Packing, worker: Worker) -> None:
 @kernel
 def copy_sums(state: Packing, worker: Worker) -> None:
     if len(state.wide):
-        _copy(state, state.wide, worker)
+        _copy(state, state.wide, np.float64, worker)
     else:
-        _copy(state, state.narrow, worker)
+        _copy(state, state.narrow, np.int32, worker)
 
 
 @helper
-def _copy(state: Packing, packed: np.ndarray, worker: Worker) -> None:
-    growth, slots = state.growth, state.slots
-    first, last = share(len(slots), worker)
+def _copy(state: Packing, packed: np.ndarray, kind: type, worker: Worker) -> None:
+    growth = state.growth
+    first, last = share(len(state.stretches), worker)
+    stretches = state.stretches[first:last]
     for k in range(growth.n_pairs):
         pair = growth.pairs[k]
         for plane in range(packed.shape[1]):
-            sums, own = growth.histograms[pair.place, plane], packed[k, plane]
-            if state.unpacks:
-                for i in range(first, last):
-                    sums[slots[i]] = own[i]
-                continue
-            for i in range(first, last):
-                own[i] = np.int64(sums[slots[i]])
-            for part in range(pair.first_part, pair.last_part):
-                sums = growth.histograms[part, plane]
-                for i in range(first, last):
-                    own[i] += np.int64(sums[slots[i]])
+            for j in range(len(stretches)):
+                slot, position, length = stretches[j, 0], stretches[j, 1], stretches[j, 2]
+                sums, own = growth.histograms[pair.place, plane][slot:], packed[k, plane][position:]
+                if state.unpacks:
+                    for i in range(length):
+                        sums[i] = own[i]
+                    continue
+                for part in range(pair.first_part, pair.last_part):
+                    others = growth.histograms[part, plane][slot:]
+                    for i in range(length):
+                        sums[i] += others[i]
+                for i in range(length):
+                    own[i] = kind(sums[i])
