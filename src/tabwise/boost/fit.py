@@ -16,6 +16,7 @@ from tabwise.boost.arguments import Rows, eval_rows
 from tabwise.boost.auto import presets
 from tabwise.boost.auto.holdout_predictions import last_time
 from tabwise.boost.auto.pipeline import Pipeline, Trained
+from tabwise.boost.auto.reuse import find_prepared
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.loop.checkpoint import Checkpoint, CheckpointFile
 from tabwise.boost.loop.evaluation import Scores
@@ -192,7 +193,8 @@ class BoostModel(BoostParameters, ForestModel):
         checkpoint = Checkpoint(runtime.store, digest)
         context = Context(loss, metrics, settings.verbose, checkpoint, deadline, runtime)
         earlier = self._model if is_warm else None
-        pipeline = Pipeline(schema, context, earlier, needs_holdout, lists_splits)
+        prepared = find_prepared(data, eval_sets, loss)
+        pipeline = Pipeline(schema, context, earlier, prepared, needs_holdout, lists_splits)
         last = (
             None if settings.time_column is None else last_time(data, schema, settings.time_column)
         )

@@ -7,11 +7,13 @@ import math
 import pickle
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from tabwise.boost.auto.reuse import Reuse
 from tabwise.study.inner_fits import inner_fit
 from tabwise.study.learners import Learner
 from tabwise.study.problem import Features, Prediction, Problem
@@ -20,6 +22,7 @@ COMPLETE, PRUNED, FAILED, UNFINISHED = "complete", "pruned", "failed", "unfinish
 # A first prediction pays for imports and caches, which matters only if predicting is quick.
 _QUICK_SECONDS = 2.0
 _LONGEST_ERROR = 500
+_REUSE = "what trials share"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Job:
     should_prune: Callable[[Sequence[float]], bool] | None = None
     seconds: float = math.inf  # A fit that has rounds is stopped after this long.
     keep_below: float = -math.inf  # The model comes back if its loss is below this.
+    # Trials share bins and the like. Other fits do not, since they are timed beside the peers'.
+    is_trial: bool = False
 
 
 @dataclass
@@ -79,6 +84,12 @@ def run_job(job: Job, problem: Problem, test: Features | None = None) -> Outcome
         return failure(error, time.perf_counter() - started)
 
 
+def end_trials(problem: Problem) -> None:
+    """Free what the trials have shared."""
+    for fold in problem.folds:
+        fold.train.features.forms.pop(_REUSE, None)
+
+
 def failure(error: BaseException, seconds: float = 0.0) -> Outcome:
     text = " ".join(f"{type(error).__name__}: {error}".split())
     return Outcome(FAILED, seconds=seconds, error=text[:_LONGEST_ERROR])
@@ -122,7 +133,8 @@ def _run(job: Job, problem: Problem, test: Features | None) -> Outcome:
     learner.inputs(problem, problem.train.features)
     learner.inputs(problem, problem.validation.features)
     watch, started = _Monitor(job, problem), time.perf_counter()
-    with learner.time_limit(estimator, job.seconds):
+    reuse = problem.train.features.forms.setdefault(_REUSE, Reuse()) if job.is_trial else None
+    with learner.time_limit(estimator, job.seconds), reuse.active() if reuse else nullcontext():
         learner.fit(estimator, problem, watch)
     outcome = Outcome(watch.state, seconds=time.perf_counter() - started)
     outcome.settled = learner.settled(estimator)

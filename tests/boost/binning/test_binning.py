@@ -89,8 +89,14 @@ def test_bins_hold_equal_counts_and_a_common_value_gets_its_own():
 
 
 def test_no_edge_is_kept_that_no_leaf_could_use():
-    _, bins = bins_of(np.arange(100.0)[:, None], None, min_leaf=30)
-    np.testing.assert_array_equal(bins.edges, np.arange(29.5, 70))
+    _, bins = bins_of(np.arange(100.0)[:, None], None, min_leaf=15)
+    np.testing.assert_array_equal(bins.edges, np.arange(14.5, 85))
+
+
+@pytest.mark.parametrize("min_leaf", [20, 30, 99])
+def test_large_leaves_all_have_the_same_bins(min_leaf):
+    _, bins = bins_of(np.arange(100.0)[:, None], None, min_leaf=min_leaf)
+    np.testing.assert_array_equal(bins.edges, np.arange(19.5, 80))
 
 
 def test_a_sample_misses_no_rare_value_and_is_the_same_for_sparse_input():

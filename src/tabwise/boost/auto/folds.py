@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tabwise.boost.binning.bins import TableCuts
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.data.randomness import stream_key
 from tabwise.boost.data.share import Gatherer
@@ -61,6 +62,15 @@ def hold_out(
         sets = {"validation": holdout}
         folds.append(Fold(training, schema.n_levels, sets, repeat, times is not None, sides))
     return folds[-1:] if settings.is_first_format and is_splitter(settings.validation) else folds
+
+
+def with_cuts(folds: Sequence[Fold], whole: Fold, settings: Settings) -> list[Fold]:
+    """The automatic preset's random folds share the bin edges of all rows, which know nothing of
+    the target. Other folds learn their own, since later rows have values that earlier ones lack."""
+    is_random = settings.time_column is None and not is_splitter(settings.validation)
+    if is_random and settings.preset == "auto" and not settings.is_first_format:
+        return [replace(fold, cuts=whole.cuts) for fold in folds]
+    return [replace(f, cuts=TableCuts(f.data.table, f.n_levels, f.data.share)) for f in folds]
 
 
 def hold_one_class(folds: Sequence[Fold]) -> bool:

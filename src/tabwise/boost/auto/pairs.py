@@ -75,7 +75,7 @@ def _choose_numbers(fold: Fold, schema: Schema, settings: Settings, context: Con
     sample = spread_sample(fold.data.n_rows, _SCREENING_ROWS)
     if fold.data.queries is not None:  # Whole queries, or their pairs would be lost.
         sample = np.arange(len(sample))
-    fold = replace(fold, data=fold.data.take(sample))
+    fold = replace(fold, data=fold.data.take(sample), cuts=None)
 
     def gains(name: str, fold: Fold) -> np.ndarray:
         share = min(0.7, _SCREENING_COLUMNS / max(len(fold.derived), 1))

@@ -10,6 +10,7 @@
 A step whose parameters are off does nothing, so the plain preset is step 4 alone, on all rows.
 """
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +18,7 @@ from functools import partial
 import numpy as np
 
 from tabwise.boost.additive.start import Start, learn_start, learn_starts
-from tabwise.boost.auto.folds import hold_one_class, hold_out, list_splits, with_repeats
+from tabwise.boost.auto.folds import hold_one_class, hold_out, list_splits, with_cuts, with_repeats
 from tabwise.boost.auto.holdout_predictions import SAMPLE_ROWS, Holdout, predict_holdout
 from tabwise.boost.auto.level_statistics import (
     MANY_LEVELS,
@@ -26,8 +27,10 @@ from tabwise.boost.auto.level_statistics import (
     with_level_statistics,
 )
 from tabwise.boost.auto.pairs import choose_pairs, with_pairs
+from tabwise.boost.auto.reuse import Prepared
 from tabwise.boost.auto.trials import STEP_POWER, Trials, member_settings, with_members
 from tabwise.boost.auto.words_and_seasons import seasons_of_time, words_for_trees
+from tabwise.boost.binning.bins import TableCuts
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.loop.evaluation import History
 from tabwise.boost.loop.fold import Fold
@@ -64,6 +67,7 @@ class Pipeline:
     schema: Schema
     context: Context
     earlier: TreeModel | None  # The model that a warm start continues.
+    prepared: Prepared  # What earlier fits of a search have learned from the same rows.
     keeps_whole_holdout: bool  # Or else a sample of it will do.
     lists_splits: bool = False  # For a blend, which gets the whole holdout too.
 
@@ -73,12 +77,14 @@ class Pipeline:
         """``as_given`` has the rows as the user gave them, and ``data`` their canonical form."""
         holds_out = not eval_sets and settings.validation is not None
         learns_from_y = settings.additive_start or len(self._columns_to_summarise(settings))
-        if (holds_out or learns_from_y) and not settings.is_first_format:
-            data = with_repeats(data)
-        whole = Fold(data, self.schema.n_levels, {f"eval_{i}": d for i, d in enumerate(eval_sets)})
+        marks_repeats = bool(holds_out or learns_from_y) and not settings.is_first_format
+        whole = self.prepared.bare.get(
+            marks_repeats, lambda: self._whole(data, eval_sets, marks_repeats)
+        )
         folds: Sequence[Fold] = []
-        if holds_out and not (folds := self._hold_out(as_given, data, settings)):
+        if holds_out and not (folds := self._hold_out(as_given, whole.data, settings)):
             settings = settings.unless_given(n_estimators=_ROUNDS_UNWATCHED)
+        folds = with_cuts(folds, whole, settings)
         will_refit = bool(folds) and settings.refit
         has_all_rows = will_refit or not folds
         folds, pairs, settings = self._settle(folds or [whole], settings, will_refit)
@@ -100,6 +106,11 @@ class Pipeline:
                 model, forest=place_unseen_levels(model.forest, whole, self.context.loss)
             )
         return Trained(model, settings, history, outcome.scores, holdout, has_all_rows)
+
+    def _whole(self, data: Dataset, eval_sets: Sequence[Dataset], marks_repeats: bool) -> Fold:
+        sets, n_levels = {f"eval_{i}": d for i, d in enumerate(eval_sets)}, self.schema.n_levels
+        cuts = TableCuts(data.table, n_levels, data.share)
+        return Fold(with_repeats(data) if marks_repeats else data, n_levels, sets, cuts=cuts)
 
     def _hold_out(self, as_given: Dataset, data: Dataset, settings: Settings) -> Sequence[Fold]:
         has_classes = self.context.loss.task in ("binary", "multiclass") and data.y.ndim == 1
@@ -167,7 +178,7 @@ class Pipeline:
         if len(self._columns_to_summarise(chosen)) == len(self._columns_to_summarise(settings)):
             return trials.folds, pairs, chosen
         # A member was dropped, and with it the columns that it alone needed.
-        started = [replace(a, start=b.start) for a, b in zip(bare, trials.folds, strict=True)]
+        started = [a.with_start(b.start) for a, b in zip(bare, trials.folds, strict=True)]
         return self._prepare(started, chosen, pairs), pairs, chosen
 
     def _prepare(
@@ -183,12 +194,16 @@ class Pipeline:
         loss, seed = self.context.loss, settings.random_state
         if self.earlier is not None:
             start = Start(self.earlier.forest.base_score, self.earlier.additive)
-            return with_known_statistics(
-                replace(fold, start=start), self.earlier.derived, loss, seed
-            )
-        fold = with_level_statistics(fold, self._columns_to_summarise(settings), loss, seed)
+            return with_known_statistics(fold.with_start(start), self.earlier.derived, loss, seed)
+        summarised = self._columns_to_summarise(settings)
         fixed = words_for_trees(self.schema) + seasons_of_time(self.schema, settings)
-        return with_pairs(fold.with_columns(fixed), pairs, loss, seed)
+
+        def extend() -> Fold:
+            extended = with_level_statistics(fold, summarised, loss, seed).with_columns(fixed)
+            return with_pairs(extended, pairs, loss, seed)
+
+        key = pickle.dumps((fold.data.repeats is None, summarised, fixed + pairs, seed))
+        return self.prepared.extended.get(key, extend).with_start(fold.start)
 
     def _with_starts(
         self, folds: Sequence[Fold], settings: Settings, context: Context
@@ -208,9 +223,13 @@ class Pipeline:
             deadline=context.deadline,
         )
         rows = [fold.data for fold in folds]
-        starts = learn_starts(rows, learn, context.loss, context.runtime.n_threads)
+        starts = self.prepared.starts.get(
+            pickle.dumps((rows[0].repeats is None, monotone, position)),
+            lambda: learn_starts(rows, learn, context.loss, context.runtime.n_threads),
+            may_keep=lambda: not context.deadline.has_passed,  # Or it may have been cut short.
+        )
         context.runtime.stopwatch.lap("additive start")
-        return [replace(fold, start=start) for fold, start in zip(folds, starts, strict=True)]
+        return [fold.with_start(start) for fold, start in zip(folds, starts, strict=True)]
 
     def _columns_to_summarise(self, settings: Settings) -> np.ndarray:
         is_wanted = any(own.category_statistics for _, own in settings.members())

@@ -6,7 +6,7 @@ hold. A short binary search does the rest, so the answer is exact however the ed
 
 import numpy as np
 
-from tabwise.boost.data.segments import starts
+from tabwise.boost.data.segments import starts, stretches
 from tabwise.jit import Struct, helper
 from tabwise.jit.struct import Doubles, Ints, Longs
 
@@ -36,19 +36,22 @@ def make_grid(edges: np.ndarray, edge_start: np.ndarray) -> Grid:
         cell_start=cell_start,
         first_bin=np.zeros(cell_start[-1], np.int32),
     )
-    for feature in np.flatnonzero(has_grid):
-        own = edges[edge_start[feature] : edge_start[feature + 1]]
-        first_bin = grid.first_bin[cell_start[feature] : cell_start[feature + 1]]
-        with np.errstate(over="ignore"):
-            # The outermost edges may lie beside an outlier, or be infinite.
-            low, scale = own[1], len(first_bin) / (own[-2] - own[1])
-            if not 0 < scale < np.inf:
-                continue
-            cells = np.clip((own - low) * scale, 0, len(first_bin) - 1).astype(np.intp)
-        counts = np.bincount(cells, minlength=len(first_bin))
-        grid.low[feature], grid.scale[feature] = low, scale
-        grid.n_candidates[feature] = counts.max() + 1
-        first_bin[:] = np.minimum(starts(counts)[:-1], len(own) - counts.max())
+    features, n_cells = np.flatnonzero(has_grid), np.diff(cell_start)
+    with np.errstate(all="ignore"):
+        # The outermost edges may lie beside an outlier, or be infinite.
+        low = edges[edge_start[features] + 1]
+        scale = n_cells[features] / (edges[edge_start[features + 1] - 2] - low)
+        is_usable = (scale > 0) & (scale < np.inf)
+        features = features[is_usable]
+        grid.low[features], grid.scale[features] = low[is_usable], scale[is_usable]
+        owners = np.repeat(features, n_edges[features])
+        own = edges[stretches(edge_start[features], n_edges[features])]
+        cells = np.clip((own - grid.low[owners]) * grid.scale[owners], 0, n_cells[owners] - 1)
+    counts = np.bincount(cell_start[owners] + cells.astype(np.intp), minlength=cell_start[-1])
+    most, n_before = np.maximum.reduceat(counts, cell_start[:-1]), starts(counts)
+    grid.n_candidates[features] = most[features] + 1
+    n_below = n_before[:-1] - np.repeat(n_before[cell_start[:-1]], n_cells)
+    grid.first_bin[:] = np.minimum(n_below, np.repeat(n_edges - most, n_cells))
     return grid
 
 

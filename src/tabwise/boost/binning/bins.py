@@ -18,7 +18,7 @@ from functools import partial
 import numpy as np
 
 from tabwise.boost.binning.bin_search import Grid, make_grid
-from tabwise.boost.binning.cuts import CutRule, Cuts, cut_columns
+from tabwise.boost.binning.cuts import CutRule, Cuts, cut_columns, join_cuts
 from tabwise.boost.binning.sorting import sort_rows
 from tabwise.boost.binning.sparse_cuts import (
     SCARCE,
@@ -33,12 +33,15 @@ from tabwise.boost.data.share import WHOLE, Share
 from tabwise.jit import Struct, Worker, kernel
 from tabwise.jit.columns import Columns, describe_columns, read_value
 from tabwise.jit.struct import Bytes, Doubles, Doubles2, Ints, Longs
+from tabwise.support.memo import Memo
 from tabwise.table import SparseTable, Table
 from tabwise.table.batches import AnyTable, batches
 
 # Edges come from a sample that gives each bin at least 250 rows.
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN = 64_000, 250
 _CELLS_PER_TASK = 800_000  # Bounds the float64 copy that each thread holds.
+_CELLS_PER_THREAD = 50_000  # Fewer are sorted before a thread has started.
+_N_RULES = 4
 _ROWS_PER_VISIT = 256  # A row-major table's cache lines stay hot while its columns take turns.
 MIN_LEVEL_ROWS = 10  # A rarer level's gradients say too little to place it in an order.
 
@@ -58,34 +61,70 @@ class Bins(Struct):
     density: Doubles  # About what share of rows has a code other than 0.
 
 
+class TableCuts:
+    """The cuts of one table's numeric columns, which are learned once for each rule.
+
+    They also serve any part of its rows, and a table that has more columns after these.
+    """
+
+    def __init__(self, table: AnyTable, n_levels: np.ndarray, share: Share = WHOLE) -> None:
+        self._table, self._share, self._numeric = table, share, np.flatnonzero(n_levels == 0)
+        self._by_rule = Memo[Cuts](_N_RULES)
+
+    def of(self, rule: CutRule, n_threads: int) -> Cuts:
+        learn = partial(_learn_cuts, self._table, self._numeric, rule, n_threads, self._share)
+        return self._by_rule.get(rule, learn)
+
+
 def learn_bins(
-    table: AnyTable, n_levels: np.ndarray, rule: CutRule, n_threads: int, share: Share = WHOLE
+    table: AnyTable,
+    n_levels: np.ndarray,
+    rule: CutRule,
+    n_threads: int,
+    share: Share = WHOLE,
+    known: TableCuts | None = None,
 ) -> Bins:
-    """Learn bins from training rows. ``n_levels`` is 0 for a numeric column."""
+    """Learn bins from training rows, but for the numeric columns whose cuts are ``known``.
+
+    ``n_levels`` is 0 for a numeric column.
+    """
+    rule, numeric = rule.for_bins(), np.flatnonzero(n_levels == 0)
+    first = known.of(rule, n_threads) if known else join_cuts([])
+    others = _learn_cuts(table, numeric[len(first.n_edges) :], rule, n_threads, share)
+    bins = _numeric_bins(len(n_levels), numeric, join_cuts([first, others]))
+    _add_levels(bins, table, n_levels, min(MIN_LEVEL_ROWS, rule.min_leaf), share)
+    return bins
+
+
+def _learn_cuts(
+    table: AnyTable, features: np.ndarray, rule: CutRule, n_threads: int, share: Share
+) -> Cuts:
+    """``features`` are all the numeric columns from one of them on."""
+    if not len(features):
+        return join_cuts([])
     if rule.max_bin == 256:
         rule = replace(rule, max_bin=255)  # The missing bin is then the 256th, and a byte will do.
     n_rows = share.count(table.n_rows)
     ids = spread_sample(n_rows, max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * (rule.max_bin or n_rows)))
-    sample, numeric = Sample(share.find(ids)[0], len(ids), n_rows), np.flatnonzero(n_levels == 0)
+    sample = Sample(share.find(ids)[0], len(ids), n_rows)
     if isinstance(table, SparseTable):
-        parts = cut_sparse(table.matrix, sample, rule, n_threads, share.collective)
-        tasks = np.split(numeric, np.cumsum([len(part.n_edges) for part in parts[:-1]], dtype=int))
+        matrix = table.matrix[:, features[0] :] if features[0] else table.matrix
+        parts = cut_sparse(matrix, sample, rule, n_threads, share.collective)
     else:
-        n_tasks = -(-len(numeric) * sample.size // _CELLS_PER_TASK)
+        n_cells = len(features) * sample.size
+        n_threads = min(n_threads, 1 + n_cells // _CELLS_PER_THREAD) if share.is_whole else 1
+        n_tasks = -(-n_cells // _CELLS_PER_TASK)
         if isinstance(table, Table) and share.is_whole:
             n_tasks = -(-n_tasks // n_threads) * n_threads
             cut = partial(_cut_dense, table_columns(table), n_rows, sample.rows, rule)
         else:
-            found = find_non_zeros(table, numeric, sample, share.collective)
+            found = find_non_zeros(table, features, sample, share.collective)
             cut = partial(cut_non_zeros, found, sample, rule, share.collective)
-        tasks = np.array_split(numeric, min(n_tasks, len(numeric))) if n_tasks else []
+        tasks = np.array_split(features, min(n_tasks, len(features)))
         with ThreadPoolExecutor(n_threads) as pool:  # Sorting and kernels both release the GIL.
-            parts = list((pool.map if n_threads > 1 and share.is_whole else map)(cut, tasks))
-    if rule.coarse is not None:
-        parts = [_coarsened(*pair, *rule.coarse) for pair in zip(tasks, parts, strict=True)]
-    bins = _numeric_bins(len(n_levels), tasks, parts)
-    _add_levels(bins, table, n_levels, min(MIN_LEVEL_ROWS, rule.min_leaf), share)
-    return bins
+            parts = list((pool.map if n_threads > 1 else map)(cut, tasks))
+    cuts = join_cuts(parts)
+    return cuts if rule.coarse is None else _coarsened(features, cuts, *rule.coarse)
 
 
 def table_columns(table: Table) -> np.ndarray:
@@ -104,13 +143,11 @@ def _coarsened(features: np.ndarray, cuts: Cuts, column: int, n_bins: int) -> Cu
     return replace(cuts, edges=edges, n_edges=np.where(features == column, len(kept), cuts.n_edges))
 
 
-def _numeric_bins(n_features: int, tasks: list[np.ndarray], parts: list[Cuts]) -> Bins:
+def _numeric_bins(n_features: int, numeric: np.ndarray, cuts: Cuts) -> Bins:
     n_edges, density = np.zeros(n_features, np.int64), np.zeros(n_features)
-    is_used = np.zeros(n_features, np.uint8)
-    for features, part in zip(tasks, parts, strict=True):
-        n_edges[features], density[features] = part.n_edges, part.density
-        is_used[features] = (part.n_edges > 0) | (part.has_missing & (part.density < 1))
-    edges = np.concatenate([np.empty(0), *(part.edges for part in parts)])
+    is_used, edges = np.zeros(n_features, np.uint8), cuts.edges
+    n_edges[numeric], density[numeric] = cuts.n_edges, cuts.density
+    is_used[numeric] = (cuts.n_edges > 0) | (cuts.has_missing & (cuts.density < 1))
     edge_start = starts(n_edges)
     return Bins(
         n_bins=n_edges + 1,

@@ -4,7 +4,8 @@ A value that alone would fill a bin gets its own, and the other values share the
 Each edge lies halfway between two neighbouring values.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from tabwise.jit import Struct, Worker, helper, kernel
 from tabwise.jit.struct import Doubles, Longs
 
 _SMALLEST_BIN = 3  # Finer bins cost time and tell nothing.
+# LightGBM's default. Larger leaves would rule out a few more edges, but without that all trials of
+# a search that has them can share their bins.
+_MOST_MIN_LEAF = 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class CutRule:
     min_leaf: int
     coarse: tuple[int, int] | None = None  # A column that gets fewer bins, and how many.
 
+    def for_bins(self) -> "CutRule":
+        """All of the rule that bins depend on."""
+        return replace(self, min_leaf=min(self.min_leaf, _MOST_MIN_LEAF))
+
 
 @dataclass(frozen=True)
 class Cuts:
@@ -31,6 +39,13 @@ class Cuts:
     edges: np.ndarray
     density: np.ndarray  # The share of rows outside the bin that holds zero.
     has_missing: np.ndarray
+
+
+def join_cuts(parts: Sequence[Cuts]) -> Cuts:
+    """The columns of each part after those of the last."""
+    none = Cuts(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0, bool))
+    fields = zip(*(vars(part).values() for part in (none, *parts)), strict=True)
+    return Cuts(*map(np.concatenate, fields))
 
 
 class _Cutting(Struct):

@@ -1,22 +1,25 @@
 """Training rows, the sets that score them, and all that has been learned from those rows alone."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tabwise.boost.additive.start import Start
+from tabwise.boost.binning.bins import TableCuts
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.tree.binned import BinnedRows, bin_rows
 from tabwise.boost.tree.settings import TreeSettings
 from tabwise.forest.derived import Derived, append_columns
 from tabwise.jit import Team
+from tabwise.support.memo import Memo
 from tabwise.table.batches import AnyTable, Where, transform
 
 # Up to this size the codes are kept for the next run. Beyond it, binning is a small part of a run,
 # and memory matters more.
 _MOST_KEPT_CELLS = 4_000_000
+_N_KEPT = 3  # One for each of two members, and one for a trial's odd rule.
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Fold:
     sides: np.ndarray | None = None  # Packed bits for the rows trained on, and for those held out.
     derived: Derived = field(default_factory=Derived)  # What all these tables have appended.
     start: Start | None = None  # The additive start, if any trees need it.
-    _binned: dict[Hashable, BinnedRows] = field(default_factory=dict, init=False)
+    cuts: TableCuts | None = None  # Of the user's columns, in these rows or in all.
+    _binned: Memo[BinnedRows] = field(default_factory=lambda: Memo(_N_KEPT), init=False)
 
     @property
     def n_features(self) -> int:
@@ -39,6 +43,12 @@ class Fold:
     def held_out(self) -> Dataset:
         """The set that decides. It is the last, so that training rows may be listed before it."""
         return list(self.sets.values())[-1]
+
+    def with_start(self, start: Start | None) -> "Fold":
+        """Unlike `replace`, this keeps the codes."""
+        fold = replace(self, start=start)
+        object.__setattr__(fold, "_binned", self._binned)
+        return fold
 
     def with_columns(self, derived: Derived, own: np.ndarray | None = None) -> "Fold":
         """Append columns. ``own`` holds the training rows' values, if they are not the usual."""
@@ -64,13 +74,12 @@ class Fold:
             hidden = np.unique(self.derived.recipes["a"][is_statistic])
         else:
             hidden = len(self.n_levels) + np.flatnonzero(is_statistic)
-        key = (settings.cut_rule, settings.bundling, hidden.tobytes())
-        if key in self._binned:
-            return self._binned[key]
-        n_levels = np.pad(self.n_levels, (0, len(self.derived)))
+        n_levels = np.concatenate([self.n_levels, np.zeros(len(self.derived), self.n_levels.dtype)])
         watched = [each.table for each in self.sets.values()]
-        binned = bin_rows(self.data, watched, n_levels, hidden, settings, team)
-        # On a cluster all must keep it or none, since binning is done together.
-        if self.data.share.is_whole and self.data.n_rows * self.n_features <= _MOST_KEPT_CELLS:
-            self._binned[key] = binned
-        return binned
+        n_cells = self.data.n_rows * self.n_features
+        return self._binned.get(
+            (settings.cut_rule.for_bins(), settings.bundling, hidden.tobytes()),
+            lambda: bin_rows(self.data, watched, n_levels, hidden, settings, team, self.cuts),
+            # On a cluster all must keep it or none, since binning is done together.
+            may_keep=lambda: self.data.share.is_whole and n_cells <= _MOST_KEPT_CELLS,
+        )

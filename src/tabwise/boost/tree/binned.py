@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabwise.boost.binning.bins import Bins, learn_bins
+from tabwise.boost.binning.bins import Bins, TableCuts, learn_bins
 from tabwise.boost.binning.store import Bundling, Store, build_store
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.tree.layout import SlotLayout, build_layout
@@ -30,13 +30,14 @@ def bin_rows(
     hidden: np.ndarray,
     settings: TreeSettings,
     team: Team,
+    known: TableCuts | None = None,
 ) -> BinnedRows:
     """``n_levels`` has an entry for each column, which is 0 for a number.
 
     No tree may split on the ``hidden`` columns.
     """
     table, folder = data.table, settings.bins_folder
-    bins = learn_bins(table, n_levels, settings.cut_rule, team.size, data.share)
+    bins = learn_bins(table, n_levels, settings.cut_rule, team.size, data.share, known)
     bins.is_used[hidden] = False
     store = build_store(table, bins, settings.bundling, team, folder, data.share)
     layout = build_layout(store, team, folder)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tabwise.study.jobs import COMPLETE, FAILED, UNFINISHED, Job, Outcome
+from tabwise.study.jobs import COMPLETE, FAILED, UNFINISHED, Job, Outcome, end_trials
 from tabwise.study.learners import Learner, is_seed
 from tabwise.study.options import Options
 from tabwise.study.problem import Problem
@@ -119,6 +119,8 @@ class Search:
                 if trial.outcome.state == _RUNNING:
                     self._store.remove(_SERIES, trial.number)
             raise
+        finally:
+            end_trials(self._problem)
         if (best := self.best) is None:
             raise NoResult(
                 f"None of the {len(self._trials)} trials of {self._learner.name!r} gave a result. "
@@ -159,7 +161,7 @@ class Search:
                 "seconds": seconds,
                 "keep_below": to_beat if keeps_model else -math.inf,
             }
-            yield trial, self.job_for(proposal.params, **limits)
+            yield trial, self.job_for(proposal.params, is_trial=True, **limits)
 
     def _record_as_spent(self, now: float) -> None:
         """The budget may end between two trials. A later call must not find some of it left."""
