@@ -17,6 +17,7 @@ from tabwise.boost.auto import presets
 from tabwise.boost.auto.holdout_predictions import last_time
 from tabwise.boost.auto.pipeline import Pipeline, Trained
 from tabwise.boost.auto.reuse import find_prepared
+from tabwise.boost.auto.side_by_side import may_go_side_by_side
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.loop.checkpoint import Checkpoint, CheckpointFile
 from tabwise.boost.loop.evaluation import Scores
@@ -191,7 +192,8 @@ class BoostModel(BoostParameters, ForestModel):
         digest = partial(fingerprint, learning_values(settings, self), [data, *eval_sets])
         deadline = Deadline(runtime.stopwatch.started + (settings.time_limit or np.inf), collective)
         checkpoint = Checkpoint(runtime.store, digest)
-        context = Context(loss, metrics, settings.verbose, checkpoint, deadline, runtime)
+        is_free = may_go_side_by_side(settings, data, self.eval_metric)
+        context = Context(loss, metrics, settings.verbose, checkpoint, deadline, runtime, is_free)
         earlier = self._model if is_warm else None
         prepared = find_prepared(data, eval_sets, loss)
         pipeline = Pipeline(schema, context, earlier, prepared, needs_holdout, lists_splits)

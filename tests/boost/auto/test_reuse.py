@@ -1,6 +1,7 @@
 """Folds, trials and the fits of a search share their preparation, and that changes no model."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def test_no_period_has_the_bins_of_a_later_one(monkeypatch):
     assert len(sizes) == 4  # Three folds, and the refit.
 
 
-@pytest.mark.parametrize("make", [mixed, scattered])
+@pytest.mark.parametrize("make", [mixed, partial(scattered, n_columns=20)], ids=["mixed", "sparse"])
 def test_fits_that_share_are_those_that_do_not(make):
     X, y = make(1500)
     rows = Encoded(*Schema.learn(X))

@@ -28,6 +28,7 @@ from tabwise.boost.auto.level_statistics import (
 )
 from tabwise.boost.auto.pairs import choose_pairs, with_pairs
 from tabwise.boost.auto.reuse import Prepared
+from tabwise.boost.auto.side_by_side import side_by_side
 from tabwise.boost.auto.trials import STEP_POWER, Trials, member_settings, with_members
 from tabwise.boost.auto.words_and_seasons import seasons_of_time, words_for_trees
 from tabwise.boost.binning.bins import TableCuts
@@ -132,9 +133,11 @@ class Pipeline:
         if self.earlier is not None:
             return self._prepare(bare, settings, Derived()), Derived(), settings
         context = replace(self.context, deadline=self.context.deadline.share(_TRIALS_SHARE))
-        pairs = Derived()
-        if settings.column_pairs:
-            pairs = choose_pairs(bare[0], self.schema, settings, context)
+        pairs, choose = Derived(), partial(choose_pairs, bare[0], self.schema, settings)
+        if settings.column_pairs and context.may_go_side_by_side and _wants_start(settings):
+            pairs, bare = side_by_side(choose, partial(self._with_starts, bare, settings), context)
+        elif settings.column_pairs:
+            pairs = choose(context)
         if bare[0].sets and (
             settings.ensemble is True or (settings.pilot_runs and not settings.ensemble)
         ):
@@ -185,8 +188,7 @@ class Pipeline:
         self, folds: Sequence[Fold], settings: Settings, pairs: Derived, with_start: bool = True
     ) -> Sequence[Fold]:
         """Learn each fold's additive start, and derive its columns."""
-        is_wanted = with_start and any(own.additive_start for _, own in settings.members())
-        if is_wanted and self.earlier is None:
+        if with_start and _wants_start(settings) and self.earlier is None:
             folds = self._with_starts(folds, settings, self.context)
         return [self._with_derived(fold, settings, pairs) for fold in folds]
 
@@ -294,6 +296,10 @@ class Pipeline:
             task == "regression",
             n_threads,
         )
+
+
+def _wants_start(settings: Settings) -> bool:
+    return any(own.additive_start for _, own in settings.members())
 
 
 def _scale_rates(settings: Settings, factor: float) -> Settings:

@@ -4,6 +4,7 @@ members' weights and the learning rates. A value that the user gave is never tri
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from tabwise.boost.auto import presets
 from tabwise.boost.auto.holdout_predictions import score_rows
 from tabwise.boost.auto.pairs import with_pairs
+from tabwise.boost.auto.side_by_side import side_by_side
 from tabwise.boost.loop.evaluation import Monitor
 from tabwise.boost.loop.fold import Fold
 from tabwise.boost.loop.members import make_members
@@ -120,7 +122,9 @@ class Trials:
             return True
         is_forecast = extended[0].is_forecast
         n_judging = len(extended) if is_forecast else 1
-        without, trial = (self._run(self.settings, f[:n_judging]) for f in (self.folds, extended))
+        without, trial = self._run_both(
+            (self.settings, self.folds[:n_judging]), (self.settings, extended[:n_judging])
+        )
         share = min(1, _SMALL_HOLDOUT / extended[0].held_out.n_rows)
         margin = _PAIRS_MARGIN * (-1 if is_forecast else share) * abs(without.loss)
         is_better = trial.was_cut or trial.loss < without.loss + margin
@@ -155,7 +159,10 @@ class Trials:
 
     def weigh_against(self, other: Settings) -> list[tuple[float, Settings, Outcome | None]]:
         """This member and the other, or the better alone, with their weights out of fold."""
-        outcomes = self._baseline(), self._run(other, self.folds)
+        if self._best is None:
+            outcomes = self._run_both((self.settings, self.folds), (other, self.folds))
+        else:
+            outcomes = self._best, self._run(other, self.folds)
         if outcomes[0].history == outcomes[1].history:  # One model twice, as with an empty start.
             return [(1.0, other, outcomes[1])]
         n_threads = self.context.runtime.n_threads
@@ -233,10 +240,17 @@ class Trials:
         return self._best
 
     def _run(self, settings: Settings, folds: Sequence[Fold]) -> Outcome:
+        return execute(self._plan(settings, folds), self.context)
+
+    def _run_both(self, *trials: tuple[Settings, Sequence[Fold]]) -> tuple[Outcome, Outcome]:
+        first, second = (partial(execute, self._plan(*trial)) for trial in trials)
+        return side_by_side(first, second, self.context, n_busy=len(trials[0][1]))
+
+    def _plan(self, settings: Settings, folds: Sequence[Fold]) -> Run:
         fast = replace(settings, learning_rate=_RATE)
         members = make_members(fast, self.schema, self.context.loss, folds[0].derived)
         run = Run("trying settings", folds, members, _MOST_ROUNDS, _PATIENCE, is_trial=True)
-        return execute(replace(run, stops_if_separated=fast.is_automatic), self.context)
+        return replace(run, stops_if_separated=fast.is_automatic)
 
 
 def _at_rate(settings: Settings, rate: float, n_steps: int) -> Settings:

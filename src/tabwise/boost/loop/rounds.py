@@ -37,6 +37,7 @@ class Context:
     checkpoint: Checkpoint
     deadline: Deadline
     runtime: Runtime
+    may_go_side_by_side: bool = False  # See `tabwise.boost.auto.side_by_side`.
 
 
 @dataclass(frozen=True)
