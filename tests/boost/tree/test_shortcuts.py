@@ -17,7 +17,7 @@ def scan(growth, work, leaf, start, stop, missing):
     return scan_vector(growth, work, leaf, start, stop, missing)
 
 
-UNSCREENED = make_search(scan, "unscreened", is_screened=False)
+UNSCREENED = make_search(scan, "unscreened")
 
 
 def draw_fit(seed):
@@ -37,17 +37,21 @@ def draw_fit(seed):
         "colsample_bytree": [1.0, 0.7, 0.3],
     }
     settings = {name: values[rng.integers(len(values))] for name, values in choices.items()}
-    if seed % 2:
+    if seed % 3 == 2:
+        classes = np.digitize(y, np.quantile(y, np.linspace(0.1, 0.8, rng.choice([2, 4, 11]))))
+        return classifier(num_leaves=40, vector_leaves=True, **settings), (X, classes, weights)
+    if seed % 3:
         return classifier(num_leaves=40, **settings), (X, y > np.median(y), weights)
     return regressor(num_leaves=40, **settings), (X, y, weights)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(36))
 def test_the_screen_rules_out_no_split_that_would_win(seed, monkeypatch):
     (screened, arguments), (unscreened, _) = draw_fit(seed), draw_fit(seed)
     screened.fit(*arguments)
     monkeypatch.setattr(grower, "search_plain", UNSCREENED)
     monkeypatch.setattr(grower, "search_noisy", UNSCREENED)
+    monkeypatch.setattr(grower, "search_vector", UNSCREENED)
     assert_same_forest(screened, unscreened.fit(*arguments))
 
 

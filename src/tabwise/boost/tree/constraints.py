@@ -85,7 +85,7 @@ def scan_constrained(
     return best
 
 
-search_constrained = make_search(scan_constrained, "search_constrained", is_screened=False)
+search_constrained = make_search(scan_constrained, "search_constrained")
 
 
 @kernel

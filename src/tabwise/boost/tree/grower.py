@@ -72,7 +72,7 @@ class Grower:
             state.constraints = Constraints()
             search = search_noisy if shape.feature_noise or shape.threshold_noise else search_plain
             state.search_step = (search_vector if shape.n_gradients > 1 else search).address
-            if shape.n_gradients == 1 and not max_batch:  # Pages that stay untouched cost nothing.
+            if not max_batch:  # Pages that stay untouched cost nothing.
                 state.narrow = aligned_zeros(state.histograms.shape, np.int32)
         else:
             state.constraints = constraints.make_constraints(

@@ -15,7 +15,8 @@ import numpy as np
 from tabwise.boost.data.randomness import quick_uniform
 from tabwise.boost.tree.layout import Group
 from tabwise.boost.tree.planes import add_planes, count_at, widen
-from tabwise.boost.tree.screening import may_beat
+from tabwise.boost.tree.screening import Screen, make_screen, unscreened
+from tabwise.boost.tree.sketch import MOST_PLANES
 from tabwise.boost.tree.state import (
     COUNT,
     GRADIENT,
@@ -39,7 +40,7 @@ STRETCH = 256  # Slots of a vector leaf that are scored at a time: a byte column
 Scan = Callable[[Growth, np.ndarray, int, int, int, int], int]
 
 
-def make_search(scan: Scan, name: str, is_screened: bool = True) -> Kernel:
+def make_search(scan: Scan, name: str, may_beat: Screen = unscreened) -> Kernel:
     """The search step for one way of scoring thresholds. Only the way in use is compiled."""
 
     def search(growth: Growth, worker: Worker) -> None:
@@ -65,7 +66,7 @@ def make_search(scan: Scan, name: str, is_screened: bool = True) -> Kernel:
                         stop = missing = feature.base_slot + feature.missing_code
                         if feature.is_categorical or count_at(growth, leaf, missing) == 0:
                             continue
-                    slots, has_rival = (start, stop, missing), is_screened and best[side] > 0
+                    slots, has_rival = (start, stop, missing), best[side] > 0
                     if has_rival and not may_beat(growth, leaf, group, slots, best[side]):
                         continue
                     if not is_wide:
@@ -165,6 +166,7 @@ def _make_scan(is_noisy: bool, is_vector: bool) -> Scan:
 
 
 scan_vector = _make_scan(is_noisy=True, is_vector=True)  # It covers the other two's cases.
-search_plain = make_search(_make_scan(is_noisy=False, is_vector=False), "search_plain")
-search_noisy = make_search(_make_scan(is_noisy=True, is_vector=False), "search_noisy")
-search_vector = make_search(scan_vector, "search_vector", is_screened=False)
+_screen = make_screen(1)
+search_plain = make_search(_make_scan(is_noisy=False, is_vector=False), "search_plain", _screen)
+search_noisy = make_search(_make_scan(is_noisy=True, is_vector=False), "search_noisy", _screen)
+search_vector = make_search(scan_vector, "search_vector", make_screen(MOST_PLANES))

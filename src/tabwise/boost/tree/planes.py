@@ -9,7 +9,7 @@ import numpy as np
 
 from tabwise.boost.tree.layout import Group
 from tabwise.boost.tree.packing import unpack, unpack_narrow
-from tabwise.boost.tree.state import COUNT, GRADIENT, HESSIAN, Growth, planes_of
+from tabwise.boost.tree.state import COUNT, Growth, planes_of
 from tabwise.jit import helper
 
 
@@ -34,18 +34,20 @@ def empty_cells(
 ) -> None:
     """Move the cells of pass ``index`` into the planes from slot ``start`` on: on top of what is
     there, if ``adds``."""
-    if growth.is_narrow:  # There is then just one pass.
+    sweep = growth.passes[index]
+    if growth.is_narrow:  # All values then have just one digit.
         narrow = growth.narrow[place]
-        counts, hessians = narrow[COUNT][start:], narrow[HESSIAN][start:]
-        gradients = narrow[GRADIENT][start:]
+        counts, middles = narrow[COUNT][start:], narrow[sweep.middle_plane][start:]
+        tops = narrow[sweep.top_plane][start:]
         for i in range(len(cells)):
-            n_rows, hessian, gradient = unpack_narrow(cells[i])
+            n_rows, middle, top = unpack_narrow(cells[i])
             cells[i] = 0
-            counts[i] = n_rows + (counts[i] if adds else 0)
-            hessians[i] = hessian + (hessians[i] if adds else 0)
-            gradients[i] = gradient + (gradients[i] if adds else 0)
+            if index == 0:
+                counts[i] = n_rows + (counts[i] if adds else 0)
+            middles[i] = middle + (middles[i] if adds else 0)
+            tops[i] = top + (tops[i] if adds else 0)
         return
-    histogram, sweep = growth.histograms[place], growth.passes[index]
+    histogram = growth.histograms[place]
     count_plane, middle_plane = histogram[COUNT][start:], histogram[sweep.middle_plane][start:]
     top_plane, scale = histogram[sweep.top_plane][start:], sweep.scale
     for i in range(len(cells)):

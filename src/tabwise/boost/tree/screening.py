@@ -5,10 +5,12 @@ G and H' over both, the two sides' scores add up to
 
     G²/H' + d² H' / (H'far H'near),  where d = Gfar - H'far G/H'.
 
-Comparing that with a bound takes no division, and float32 is precise enough. The L1 penalty only
+Vector leaves have a G and a d for each plane, whose squares add up. Comparing that with a bound takes no division, and float32 is precise enough. The L1 penalty only
 lowers a score, so leaving it out rules out nothing that could win. The screen errs on that side
 alone, and so never changes a tree.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -35,62 +37,82 @@ _MARGIN = 63 / 64
 _LOWEST_DRAW = -(2**31)
 
 
+# (growth, leaf, group, slots, key) -> False only if no threshold that the scan would try beats the
+# split that has this key. The slots are the first, the stop, and that of the missing rows if they
+# go far, or else -1.
+Screen = Callable[[Growth, int, Group, tuple[int, int, int], int], bool]
+
+
+def make_screen(most_planes: int) -> Screen:
+    """For up to this many planes of gradients. The loop over them unrolls, since that is a constant
+    to the compiler, and the loop over slots around it can then vectorise."""
+
+    @helper
+    def may_beat(
+        growth: Growth, leaf: int, group: Group, slots: tuple[int, int, int], key: int
+    ) -> bool:
+        gain, untried, node = ops.bits_float(key & ~PRIORITY_MASK), 0.0, node_key(growth, leaf)
+        if group.only_feature >= 0:  # The noise is then the same for all slots.
+            gain /= gain_share(growth.feature_noise, node, group.only_feature)
+            base = growth.layout.store.features[group.only_feature].base_slot
+            untried = untried_share(growth, base + 1)
+        lowest_draw, place = int((untried - 0.5) * N_INTEGERS) - 1, growth.leaves[leaf].histogram
+        draws = node, max(lowest_draw, _LOWEST_DRAW)
+        if growth.is_narrow:
+            return screen(growth, growth.narrow[place], leaf, slots, gain, draws)
+        return screen(growth, growth.histograms[place], leaf, slots, gain, draws)
+
+    @helper
+    def screen(
+        growth: Growth,
+        sums: np.ndarray,
+        leaf: int,
+        slots: tuple[int, int, int],
+        gain: float,
+        draws: tuple[int, int],
+    ) -> bool:
+        (start, stop, missing), (node, lowest_draw) = slots, draws
+        counts, hessians = sums[COUNT], sums[HESSIAN]
+        total, limits, priority = growth.totals[leaf], growth.limits, growth.priority
+        has_gaps, gaps = np.float32(missing >= 0), max(missing, start)
+        both, squares, errors = total[HESSIAN] + 2 * limits.l2, 0.0, 0.0
+        for plane in range(GRADIENT, len(total) if most_planes > 1 else GRADIENT + 1):
+            squares += total[plane] * total[plane]
+            # The missing rows' sums may all but cancel a slot's, and leave their own errors.
+            error = _ERROR * (abs(total[plane]) + has_gaps * abs(np.float64(sums[plane, gaps])))
+            errors += error * error
+        bound = _MARGIN * (_MARGIN * gain + (leaf_score(growth, leaf) - squares / both)) / both
+        if not bound > 0:
+            return True
+        extra_count = np.float64(counts[gaps]) * has_gaps
+        extra_hessian = np.float32(np.float64(hessians[gaps]) * has_gaps + limits.l2)
+        slack = np.float32(-errors / (1 - _MARGIN))
+        falling, highest = np.float32(-bound), np.float32(bound * both * (1 - _ERROR))
+        # Rounding keeps numbers in order, so it shuts out no count that is allowed.
+        fewest = np.float32(limits.min_rows - extra_count)
+        most = np.float32(total[COUNT] - limits.min_rows - extra_count)
+        signs = np.int32(0)  # Signs combine faster than comparisons do.
+        for slot in range(start, stop):
+            far, count = np.float32(hessians[slot]) + extra_hessian, np.float32(counts[slot])
+            shortfall = ops.multiply_add(far, ops.multiply_add(far, falling, highest), slack)
+            for k in range(most_planes):
+                plane = min(GRADIENT + k, len(total) - 1) if k else GRADIENT
+                slope, extra = np.float32(-total[plane] / both), np.float32(sums[plane, gaps])
+                expected = ops.multiply_add(far, slope, has_gaps * extra)
+                deviation = np.float32(sums[plane, slot]) + expected
+                counted = deviation * np.float32(plane == GRADIENT + k)
+                shortfall = ops.multiply_add(counted, -deviation, shortfall)
+            outside = ops.float_bits(count - fewest) | ops.float_bits(most - count)
+            if lowest_draw > _LOWEST_DRAW:
+                outside |= -int(quick_integer(node, priority[slot]) < np.int32(lowest_draw))
+            signs = np.int32(signs | np.int32(ops.float_bits(shortfall) & ~outside))
+        return bool(signs < 0)
+
+    return may_beat
+
+
 @helper
-def may_beat(
+def unscreened(
     growth: Growth, leaf: int, group: Group, slots: tuple[int, int, int], key: int
 ) -> bool:
-    """False only if no threshold that the scan would try beats the split that has this key.
-
-    ``slots`` are the first, the stop, and that of the missing rows if they go far, or else -1.
-    """
-    gain, untried, node = ops.bits_float(key & ~PRIORITY_MASK), 0.0, node_key(growth, leaf)
-    if group.only_feature >= 0:  # The noise is then the same for all slots.
-        gain /= gain_share(growth.feature_noise, node, group.only_feature)
-        base = growth.layout.store.features[group.only_feature].base_slot
-        untried = untried_share(growth, base + 1)
-    lowest_draw, place = int((untried - 0.5) * N_INTEGERS) - 1, growth.leaves[leaf].histogram
-    draws = node, max(lowest_draw, _LOWEST_DRAW)
-    if growth.is_narrow:
-        return _screen(growth, growth.narrow[place], leaf, slots, gain, draws)
-    return _screen(growth, growth.histograms[place], leaf, slots, gain, draws)
-
-
-@helper
-def _screen(
-    growth: Growth,
-    sums: np.ndarray,
-    leaf: int,
-    slots: tuple[int, int, int],
-    gain: float,
-    draws: tuple[int, int],
-) -> bool:
-    (start, stop, missing), (node, lowest_draw) = slots, draws
-    counts, hessians, gradients = sums[COUNT], sums[HESSIAN], sums[GRADIENT]
-    total, limits = growth.totals[leaf], growth.limits
-    both = total[HESSIAN] + 2 * limits.l2
-    mean = total[GRADIENT] / both
-    bound = _MARGIN * (_MARGIN * gain + (leaf_score(growth, leaf) - mean * total[GRADIENT])) / both
-    if not bound > 0:
-        return True
-    extra_count = counts[missing] if missing >= 0 else 0
-    extra_hessian = np.float32((hessians[missing] if missing >= 0 else 0) + limits.l2)
-    extra_gradient = np.float32(gradients[missing] if missing >= 0 else 0)
-    # The missing rows' sums may all but cancel a slot's, and leave their own rounding errors.
-    error = _ERROR * (abs(total[GRADIENT]) + abs(extra_gradient))
-    slope, slack = np.float32(-mean), np.float32(-error * error / (1 - _MARGIN))
-    falling, highest = np.float32(-bound), np.float32(bound * both * (1 - _ERROR))
-    # Rounding keeps numbers in order, so it shuts out no count that is allowed.
-    fewest = np.float32(limits.min_rows - extra_count)
-    most = np.float32(total[COUNT] - limits.min_rows - extra_count)
-    priority = growth.priority
-    signs = np.int32(0)  # Signs combine faster than comparisons do.
-    for slot in range(start, stop):
-        far, count = np.float32(hessians[slot]) + extra_hessian, np.float32(counts[slot])
-        deviation = np.float32(gradients[slot]) + ops.multiply_add(far, slope, extra_gradient)
-        needed = ops.multiply_add(far, ops.multiply_add(far, falling, highest), slack)
-        shortfall = ops.multiply_add(deviation, -deviation, needed)
-        outside = ops.float_bits(count - fewest) | ops.float_bits(most - count)
-        if lowest_draw > _LOWEST_DRAW:
-            outside |= -int(quick_integer(node, priority[slot]) < np.int32(lowest_draw))
-        signs = np.int32(signs | np.int32(ops.float_bits(shortfall) & ~outside))
-    return bool(signs < 0)
+    return True

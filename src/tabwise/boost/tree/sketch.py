@@ -11,7 +11,7 @@ from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.jit import Program, Struct, Team, Worker, kernel
 from tabwise.jit.struct import Floats2
 
-_MOST_PLANES = 7  # With the Hessian, four sweeps over the rows for each histogram.
+MOST_PLANES = 7  # With the Hessian, four sweeps over the rows for each histogram.
 
 
 class _Sketching(Struct):
@@ -23,7 +23,7 @@ class _Sketching(Struct):
 
 def count_planes(n_outputs: int) -> int:
     """Odd, because histograms sum the Hessian and the gradients two at a time."""
-    return min(n_outputs | 1, _MOST_PLANES)
+    return min(n_outputs | 1, MOST_PLANES)
 
 
 class Sketch:
