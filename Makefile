@@ -6,7 +6,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 KERNEL_TESTS := $(wildcard tests/forest/test_*.py) tests/forest/readers/test_damage.py \
 	$(addprefix tests/boost/,binning/test_binning.py tree/test_trees.py \
 	tree/test_constraints.py tree/test_compiled_builder.py additive/test_additive_start.py \
-	objectives/test_ranking.py tree/test_partition.py loop/test_held_out_loss.py) \
+	objectives/test_ranking.py tree/test_partition.py tree/test_level_order.py \
+	loop/test_held_out_loss.py) \
 	tests/validation/drift/test_summary.py
 
 UV ?= uv

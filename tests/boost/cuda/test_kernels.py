@@ -145,11 +145,9 @@ def test_the_kernels_of_a_batch_leave_what_the_cpu_does(device, n_rows, n_planes
     assert gpu.take_trees()[0].levels.tolist() == cpu.take_trees()[0].levels.tolist()
     # The root's larger child has a derived histogram, and its smaller child a built one.
     slots, histograms = theirs.layout.slot_of_rank, team.pull(batch.growth.histograms)
+    pool = theirs.narrow if theirs.is_narrow else theirs.histograms
     for back in (1, 2):
-        place, expected = (
-            ours.pool_size - back,
-            theirs.histograms[theirs.pool_size - back][:, slots],
-        )
+        place, expected = ours.pool_size - back, pool[theirs.pool_size - back][:, slots]
         assert expected.any()
         np.testing.assert_array_equal(histograms[place][:, slots], expected)
     # The routing, and the first split's partition. The second's children needed none.

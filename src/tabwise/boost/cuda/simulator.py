@@ -46,7 +46,7 @@ class _Array:
 
 def _checked(index: Any) -> Any:
     kind = type(index)
-    if (min(index) if kind is tuple else index.start if kind is slice else index) < 0:
+    if (min(index) if kind is tuple else index.start or 0 if kind is slice else index) < 0:
         raise IndexError(f"the index {index} is negative")
     return index
 

@@ -129,7 +129,8 @@ def softmax_gradients(state: Gradients, worker: Worker) -> None:
         for k in range(n_classes):
             scores = state.scores[k][start:]
             for i in range(size):
-                highest[i] = max(highest[i], scores[i])
+                # Without the zero, LLVM would store under a mask, which AMD does slowly.
+                highest[i] = max(highest[i], scores[i]) + 0.0
         for k in range(n_classes):
             scores, odds = state.scores[k][start:], state.hessians[k][start:]
             for i in range(size):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tabwise.boost.binning.store import Feature
 from tabwise.boost.tree.constraints import bounded_step
+from tabwise.boost.tree.level_order import list_smallest
 from tabwise.boost.tree.numeric_splits import make_key
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS
 from tabwise.boost.tree.state import (
@@ -23,11 +24,11 @@ from tabwise.boost.tree.state import (
     planes_of,
     shrunk,
 )
-from tabwise.jit import Worker, helper, kernel
+from tabwise.jit import Worker, helper, kernel, ops
 
 FEW_LEVELS = 4
 # Rows of a thread's workspace.
-_USABLE, _MEANS, _LOW_MEANS, _HIGH_MEANS, _LOW_CODES, _HIGH_CODES, _SUMS, N_WORK_ROWS = range(8)
+_LOW_MEANS, _HIGH_MEANS, _LOW_CODES, _HIGH_CODES, _SPARE, _SUMS, N_WORK_ROWS = range(7)
 
 
 @kernel
@@ -85,30 +86,25 @@ def search_feature(
 @helper
 def _order_levels(growth: Growth, histogram: np.ndarray, feature: Feature, work: np.ndarray) -> int:
     """List the codes at both ends of the order, and return how many of each may be used."""
-    limits, start = growth.limits, feature.base_slot + 1
-    counts, hessians = histogram[COUNT][start:], histogram[HESSIAN][start:]
-    gradients, means, smoothing = histogram[GRADIENT][start:], work[_MEANS], limits.level_smoothing
-    usable, min_rows, n_usable = work[_USABLE], limits.min_level_rows, 0
+    limits, base, stop = growth.limits, feature.base_slot, feature.n_codes + 1
+    counts, hessians = histogram[COUNT][base:], histogram[HESSIAN][base:]
+    gradients, smoothing = histogram[GRADIENT][base:], limits.level_smoothing
+    means, codes, min_rows, n_usable = work[_LOW_MEANS], work[_LOW_CODES], limits.min_level_rows, 0
     # Most levels of a large category are too rare in most leaves, so they are dropped first.
-    for i in range(feature.n_codes):
-        usable[n_usable] = i
-        n_usable += counts[i] >= min_rows
+    usable = work[_SPARE]  # It holds the codes' own bits, which spares two conversions.
+    for code in range(1, stop):
+        usable[n_usable] = ops.bits_float(code)
+        n_usable += counts[code] >= min_rows
     for k in range(n_usable):
-        means[k] = gradients[int(usable[k])] / (hessians[int(usable[k])] + smoothing)
+        code = ops.float_bits(usable[k])
+        mean = gradients[code] / (hessians[code] + smoothing)
+        means[k] = mean = mean if mean == mean else 0.0  # A NaN has no place in an order.
+        codes[k] = work[_HIGH_CODES, k] = code
+        work[_HIGH_MEANS, k] = -mean
     n_kept = min(MAX_FAR_LEVELS, (n_usable + 1) // 2)
     for end in range(2 * (n_kept > 0)):
-        kept, codes, sign = work[_LOW_MEANS + end], work[_LOW_CODES + end], 1.0 - 2 * end
-        size, worst = 0, np.inf
-        for k in range(n_usable):
-            mean = sign * means[k]
-            if mean < worst:
-                place = min(size, n_kept - 1)
-                while place > 0 and kept[place - 1] > mean:
-                    kept[place], codes[place] = kept[place - 1], codes[place - 1]
-                    place -= 1
-                kept[place], codes[place] = mean, usable[k] + 1
-                size += 1
-                worst = kept[n_kept - 1] if size >= n_kept else np.inf
+        own = work[_LOW_CODES + end]
+        list_smallest(work[_LOW_MEANS + end], own, n_usable, own[:n_kept], work[_SPARE])
     return n_kept
 
 

@@ -13,6 +13,7 @@ from tabwise.boost.tree import categorical_splits, constraints
 from tabwise.boost.tree.chunks import LOOKAHEAD
 from tabwise.boost.tree.histograms import COLUMN_CELLS, SWEEP_LANES, build_columns
 from tabwise.boost.tree.layout import PANEL_WIDTH, SlotLayout
+from tabwise.boost.tree.level_order import PADDING
 from tabwise.boost.tree.listed_histograms import build_listed
 from tabwise.boost.tree.next_splits import choose
 from tabwise.boost.tree.numeric_splits import STRETCH, search_noisy, search_plain, search_vector
@@ -172,6 +173,6 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) 
         workspace=by_thread(
             np.float64,
             categorical_splits.N_WORK_ROWS,
-            (max(most_levels, STRETCH) // _LINE_WORDS + 1) * _LINE_WORDS,
+            (max(most_levels + PADDING, STRETCH) // _LINE_WORDS + 1) * _LINE_WORDS,
         ),
     )

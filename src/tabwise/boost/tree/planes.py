@@ -40,12 +40,11 @@ def empty_cells(
         counts, middles = narrow[COUNT][start:], narrow[sweep.middle_plane][start:]
         tops = narrow[sweep.top_plane][start:]
         for i in range(len(cells)):
-            n_rows, middle, top = unpack_narrow(cells[i])
+            n_rows, first, second = unpack_narrow(cells[i])
             cells[i] = 0
-            if index == 0:
-                counts[i] = n_rows + (counts[i] if adds else 0)
-            middles[i] = middle + (middles[i] if adds else 0)
-            tops[i] = top + (tops[i] if adds else 0)
+            counts[i] = (0 if index else n_rows) + (counts[i] if adds or index else 0)
+            middles[i] = first + (middles[i] if adds else 0)
+            tops[i] = second + (tops[i] if adds else 0)
         return
     histogram = growth.histograms[place]
     count_plane, middle_plane = histogram[COUNT][start:], histogram[sweep.middle_plane][start:]

@@ -5,9 +5,10 @@ G and H' over both, the two sides' scores add up to
 
     G²/H' + d² H' / (H'far H'near),  where d = Gfar - H'far G/H'.
 
-Vector leaves have a G and a d for each plane, whose squares add up. Comparing that with a bound takes no division, and float32 is precise enough. The L1 penalty only
-lowers a score, so leaving it out rules out nothing that could win. The screen errs on that side
-alone, and so never changes a tree.
+Vector leaves have a G and a d for each plane, whose squares add up. Comparing that with a bound
+takes no division, and float32 is precise enough. The L1 penalty only lowers a score, so leaving it
+out rules out nothing that could win. The screen errs on that side alone, and so never changes a
+tree.
 """
 
 from collections.abc import Callable
