@@ -11,7 +11,8 @@ from sklearn.metrics import log_loss
 
 import tabwise as tw
 from tabwise.boost.additive.basis import Block, Family
-from tabwise.boost.additive.regression import Design, Likelihood, fit_coefficients
+from tabwise.boost.additive.newton import Design
+from tabwise.boost.additive.regression import Likelihood, fit_coefficients
 from tabwise.boost.additive.trend import continue_trend
 from tabwise.forest.additive import CURVE, LEVELS, Additive, Term
 from tabwise.support.clock import Deadline

@@ -16,6 +16,7 @@ from scipy import sparse
 from tabwise.forest.additive import CURVE, LEVELS, WORDS, Term
 from tabwise.forest.derived import EXTRA_ENTRIES
 from tabwise.table import Schema, Table
+from tabwise.validation.metrics.sums import starts_run
 
 DAY = 86_400.0
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
@@ -125,7 +126,7 @@ def _curve(
         return None
     inner = _choose_knots(ordered, n_ramps)
     width = inner[-1] - inner[0]
-    knots = np.r_[inner[0] - reach * width, inner, inner[-1] + reach * width]
+    knots = np.concatenate([[inner[0] - reach * width], inner, [inner[-1] + reach * width]])
     if not (np.isfinite(knots[-1] - knots[0]) and (np.diff(knots) > 0).all()):
         return None
     scaled = (ordered - inner[0]) / width
@@ -140,7 +141,7 @@ def _curve(
     elif n_ramps == 1:
         shapes, families = line[:, None], [Family.LINE]
     else:
-        shapes, families = np.c_[line, ramps], [Family.LINE] + [Family.RAMP] * n_ramps
+        shapes, families = np.column_stack([line, ramps]), [Family.LINE] + [Family.RAMP] * n_ramps
     term = Term(CURVE, j, np.zeros(0), knots)
     return replace(_interpolated(term, column, shapes, families), direction=direction)
 
@@ -151,7 +152,7 @@ def _choose_knots(ordered: np.ndarray, n_ramps: int) -> np.ndarray:
     def quantiles(values: np.ndarray, n_parts: int) -> np.ndarray:
         return values[np.arange(n_parts + 1) * (len(values) - 1) // n_parts]
 
-    distinct = ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
+    distinct = ordered[starts_run(ordered)]
     if len(distinct) <= n_ramps + 1:
         return distinct
     knots = np.unique(quantiles(ordered, n_ramps))
@@ -181,11 +182,15 @@ def _interpolated(
     is_missing, n_knots = np.isnan(column), len(term.knots)
     places = np.interp(column[~is_missing], term.knots, np.arange(n_knots))
     segments = np.minimum(places.astype(np.intp), n_knots - 2)
-    inputs = shapes[segments] + (places - segments)[:, None] * np.diff(shapes, axis=0)[segments]
+    beyond = places - segments
     # Centred, so that a gap counts as an average value unless the training rows had gaps too.
-    centre = inputs.mean(axis=0)
-    inputs -= centre
-    to_values = np.r_[shapes - centre, np.zeros((1, len(centre)))]
+    masses = np.bincount(segments, 1 - beyond, n_knots) + np.bincount(segments + 1, beyond, n_knots)
+    centre = (masses[:, None] * shapes).sum(axis=0) / len(places)
+    to_values = np.zeros((n_knots + 1, len(centre)))
+    to_values[:-1] = shapes - centre
+    inputs = (shapes[1:] - shapes[:-1]).take(segments, axis=0)
+    inputs *= beyond[:, None]
+    inputs += to_values.take(segments, axis=0)
     if is_missing.any():
         present, inputs = inputs, np.zeros((len(column), len(centre) + 1))
         inputs[~is_missing, :-1], inputs[is_missing, -1] = present, 1.0
@@ -201,18 +206,19 @@ def _levels(j: int, codes: np.ndarray, n_entries: int, is_dense: bool) -> Block:
     # trees should learn.
     is_identifier = np.count_nonzero(counts == 1) > len(codes) / 2
     kept = np.flatnonzero((counts > is_identifier) & (counts < len(codes)))
-    ones = np.ones(len(kept)), (kept, np.arange(len(kept)))
-    to_values = sparse.csr_array(ones, shape=(n_entries, len(kept)))
     term = Term(LEVELS, j, np.zeros(0))
     if not is_dense:
+        ones = np.ones(len(kept)), (kept, np.arange(len(kept)))
+        to_values = sparse.csr_array(ones, shape=(n_entries, len(kept)))
         return Block(term, to_values[entries], to_values, np.full(len(kept), Family.OWN))
-    indicators = to_values.toarray()
+    indicators = (np.arange(n_entries)[:, None] == kept).astype(np.float64)
     if len(kept) == 2 and not is_identifier:  # One contrast does for two levels.
         indicators = (indicators[:, :1] - indicators[:, 1:]) * 0.5**0.5
     # A level that the rows lack stays at zero, which centring makes the average.
     seen = counts > 0
     indicators[seen] -= counts @ indicators / len(codes)
-    return Block(term, indicators[entries], indicators, np.full(indicators.shape[1], Family.LEVEL))
+    families = np.full(indicators.shape[1], Family.LEVEL)
+    return Block(term, indicators.take(entries, axis=0), indicators, families)
 
 
 def _words(j: int, bag: Any) -> Block:

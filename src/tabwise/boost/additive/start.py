@@ -9,7 +9,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tabwise.boost.additive.basis import MOST_NUMBERS, Block, make_blocks
-from tabwise.boost.additive.regression import Design, Likelihood, fit_coefficients
+from tabwise.boost.additive.newton import Design
+from tabwise.boost.additive.regression import Likelihood, fit_coefficients
 from tabwise.boost.additive.trend import continue_trend
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.data.randomness import spread_sample

@@ -168,13 +168,16 @@ def _shares_of_credit(derived: Derived, table: Table | SparseTable) -> np.ndarra
     A column that is all but a copy of a useful one would otherwise hand half of the credit to its
     partner. Each source is shuffled in turn, and gets the share of the disorder that this causes.
     """
-    shares = []
+    shares, order = [], np.random.default_rng(0).permutation(table.n_rows)
     for kind, j, k, factor in derived.recipes.tolist():
         a, b = dense_columns(table, [j, k])
         alone = Derived(np.array([(kind, 0, int(j != k), factor)], RECIPE))
-        order = np.random.default_rng(0).permutation(len(a))
-        values = [alone.compute(Table(c))[0] for c in ([a, b], [a[order], b], [a, b[order]])]
-        ranks = np.searchsorted(np.sort(values[0]), values)
+        shuffled = Table([np.concatenate([a, a[order], a]), np.concatenate([b, b, b[order]])])
+        values = alone.compute(shuffled).reshape(3, -1)
+        # Searching in order is several times as fast, as the branches are then predictable.
+        rising = values.argsort(axis=1)
+        ordered, ranks = np.take_along_axis(values, rising, 1), np.empty_like(rising)
+        np.put_along_axis(ranks, rising, np.searchsorted(ordered[0], ordered), 1)
         disorder = np.square(ranks[1:] - ranks[0]).sum(axis=1) + 1
         shares.append(disorder[0] / disorder.sum())
     return np.array(shares, np.float64)
