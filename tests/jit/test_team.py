@@ -93,3 +93,29 @@ def test_thread_counts(monkeypatch):
     assert [count_threads(n) for n in (None, -1, -2, -20, 3)] == [8, 8, 7, 1, 3]
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert [count_threads(n) for n in (None, 3)] == [2, 3]
+
+
+def test_a_python_function_is_applied_by_several_threads_and_keeps_the_order():
+    meeting = threading.Barrier(2, timeout=60)
+
+    def square(number):
+        if number >= 48:  # These are taken first, and so by two threads.
+            meeting.wait()
+        return number * number
+
+    with Team(3) as team:
+        assert team.map(square, range(50)) == [number * number for number in range(50)]
+        assert team.map(square, []) == []
+
+
+@pytest.mark.parametrize("error", [ValueError, IndexError, KeyboardInterrupt])
+def test_a_python_functions_error_reaches_the_caller_and_leaves_the_team_usable(error):
+    def fail(number):
+        if number == 3:
+            raise error("mine")
+
+    with Team(3) as team:
+        with pytest.raises(error, match="mine"):
+            team.map(fail, range(9))
+        team.lead(relay, state := make_relay(5))
+    assert state.values.tolist() == [5] * 23

@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Numba's own convention: status = function(result slot, exception slot, *arguments).
 # ctypes releases the GIL for the length of the call.
-_Native = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 4)
+Native = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 4)
 _Slot = ctypes.c_void_p * 1
 
 ALONE = Worker(index=0, count=1)
@@ -67,7 +67,7 @@ class Kernel:
                 if not self._address:
                     code = cache.read(self.function, self.fingerprint) or self._compile()
                     address = link(self.function.__name__, code)
-                    self._native = _Native(address)
+                    self._native = Native(address)
                     self._address = address
         return self._address
 

@@ -11,18 +11,23 @@ about a microsecond and never touches the GIL. Nothing outlives the block, which
 teams safe across a fork, beside OpenMP, and in several Python threads at once.
 """
 
+import ctypes
 import os
 import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from joblib import cpu_count
 
 from tabwise.jit import ops
-from tabwise.jit.kernel import Kernel, KernelError, helper, kernel
+from tabwise.jit.kernel import Kernel, KernelError, Native, helper, kernel
 from tabwise.jit.struct import Struct, aligned_zeros
 from tabwise.jit.worker import Worker
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # `Worker.signals` is a cache line about the job, a line about the threads, and a line for each
 # part, so that a write to one does not slow the threads that watch another.
@@ -209,6 +214,33 @@ class Team:
         self._signals[_KERNEL], self._signals[_STATE] = work.address, state.address
         self._lead(_hand_out, self._leader, work)
 
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Apply a Python function that spends its time without the GIL, as NumPy's loops do.
+
+        A pool of further threads would have to fight this team's waiting ones for the cores.
+        """
+        if self.size == 1 or len(items) == 1:
+            return list(map(function, items))
+        results: list[Any] = [None] * len(items)
+        errors: list[BaseException] = []
+        waiting = list(enumerate(items))
+
+        def take_items(*_: object) -> int:
+            try:
+                for index, item in _popped(waiting):
+                    results[index] = function(item)
+            except BaseException as error:  # Native code cannot pass it on, even if it is Ctrl-C.
+                errors.append(error)
+                waiting.clear()
+            return 0
+
+        as_kernel = Native(take_items)
+        self._signals[_KERNEL] = ctypes.cast(as_kernel, ctypes.c_void_p).value
+        self._lead(_hand_out, self._leader, _hand_out)
+        if errors:
+            raise errors[0]
+        return results
+
     def lead(self, work: Kernel, state: Struct) -> None:
         """Run ``work`` on the caller's thread alone. It shares out its steps with `fan_out`."""
         self._lead(work, state, work)
@@ -241,6 +273,13 @@ class Team:
             _dismiss(self._leader)
         for thread in self._threads:
             thread.join()
+
+
+def _popped(items: list[T]) -> Iterator[T]:
+    """Take items from a list that other threads take from too."""
+    with suppress(IndexError):
+        while True:
+            yield items.pop()
 
 
 def count_threads(n_jobs: int | None) -> int:

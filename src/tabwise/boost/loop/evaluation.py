@@ -8,11 +8,11 @@ import numpy as np
 
 from tabwise.boost.data.dataset import Dataset
 from tabwise.boost.data.share import Gatherer
+from tabwise.boost.loop.blocked_metrics import in_blocks, respond
 from tabwise.boost.loop.fold import Fold
 from tabwise.boost.loop.held_out_loss import HeldOutLoss
 from tabwise.boost.loop.stopping import BestRound, StoppingRule, as_loss
 from tabwise.boost.objectives.losses import Loss
-from tabwise.forest.links import apply_link
 from tabwise.jit import Team
 from tabwise.validation.metrics import Metric
 
@@ -124,8 +124,9 @@ class _Scorer:
             queries = None if data.queries is None else data.queries * np.int64(len(sets)) + k
             gather([data.y, data.weights, data.offset, queries], lambda *own: parts.append(own))
         self._whole = [_joined(pieces) for pieces in zip(*parts, strict=True)]  # In the leader.
-        self._compiled = {
+        self._shared = {
             metric.name: HeldOutLoss.of(metric, loss.link, loss.n_outputs, *self._whole[:2])
+            or in_blocks(metric, loss, self._whole[0], self._whole[1], self._whole[3])
             for metric in (metrics if self._whole else ())
         }
 
@@ -142,10 +143,10 @@ class _Scorer:
             with np.errstate(over="ignore"):
                 scores = scores if offset is None else scores + offset.T
             for metric in metrics:
-                compiled = self._compiled[metric.name]
-                if compiled is None or (value := compiled(scores, team)) is None:
+                shared = self._shared[metric.name]
+                if shared is None or (value := shared(scores, team)) is None:
                     if prediction is None:
-                        prediction = _respond(self._loss, scores.T)
+                        prediction = respond(self._loss, scores.T)
                     value = metric.score(self._loss.task, y, prediction, weights, qid=queries)
                 values.append(value)
             return values
@@ -155,8 +156,3 @@ class _Scorer:
 
 def _joined(pieces: Sequence[Any], axis: int = 0) -> Any:
     return pieces[0] if len(pieces) == 1 or pieces[0] is None else np.concatenate(pieces, axis)
-
-
-def _respond(loss: Loss, raw: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return apply_link(loss.link, raw)

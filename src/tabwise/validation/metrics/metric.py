@@ -26,6 +26,7 @@ class Metric:
     """For a metric of the chosen classes alone: the same score, from their totals."""
     domain: Domain = "any"
     """The targets that it is defined for."""
+    is_mean_over_queries: bool = False
 
     def __call__(
         self,

@@ -166,7 +166,8 @@ def _find(name: str, task: str, objective: Objective) -> Metric | None:
         if (match := _RANKING_NAME.fullmatch(name)) is None:
             return None
         score = ranking.ndcg if match[1] == "ndcg" else ranking.mean_average_precision
-        return Metric(name, partial(_call_ranking, score, int(match[2] or 0) or None), True)
+        function = partial(_call_ranking, score, int(match[2] or 0) or None)
+        return Metric(name, function, higher_is_better=True, is_mean_over_queries=True)
     own_name = _SCORER_NAMES.get(name, name)
     if metric := _known(task, objective).get(own_name):
         if name.startswith("neg_"):
