@@ -83,6 +83,8 @@ class Settings:
     random_state: int
     verbose: int | None
 
+    has_coarse_sketch: bool = False  # No parameter: `tabwise.boost.auto.presets` decides.
+
     @property
     def has_constraints(self) -> bool:
         return has_constraints(vars(self))

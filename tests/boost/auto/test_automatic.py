@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_info
 
 from tabwise import BoostClassifier, BoostRegressor, load
+from tabwise.boost.tree import local_builder
 from tests.boost.samples import assert_same_forest, classifier, mixed, numbers, regressor
 from tests.onnx_runner import run_onnx
 
@@ -269,3 +270,20 @@ def test_without_time_to_refit_the_strides_own_model_is_described(monkeypatch):
     same = regressor(validation=0.2, n_estimators=3, learning_rate=model.params_["learning_rate"])
     assert_same_forest(model, same.fit(*numbers(600)))
     assert model.evals_result_ == same.evals_result_
+
+
+@pytest.mark.parametrize(
+    ("large_table", "rounds", "n_planes"), [(500, None, 3), (501, None, 5), (500, 5, 5)]
+)
+def test_a_large_fit_that_stops_early_takes_few_projections(
+    monkeypatch, large_table, rounds, n_planes
+):
+    found, make = set(), local_builder.Sketch
+    monkeypatch.setattr(local_builder, "Sketch", lambda *a: found.add(a[2]) or make(*a))
+    monkeypatch.setattr("tabwise.boost.auto.presets.LARGE_TABLE", large_table)
+    X, _ = numbers(1000)
+    y = X.argmax(axis=1)
+    model = BoostClassifier(n_estimators=rounds, vector_leaves=True).fit(X[:500], y[:500])
+    assert found == {n_planes}
+    assert model.score(X[500:], y[500:]) > 0.7  # Chance would give 0.2.
+    assert_same_forest(BoostClassifier(**model.params_).fit(X[:500], y[:500]), model)

@@ -49,9 +49,7 @@ def draw_fit(seed):
 def test_the_screen_rules_out_no_split_that_would_win(seed, monkeypatch):
     (screened, arguments), (unscreened, _) = draw_fit(seed), draw_fit(seed)
     screened.fit(*arguments)
-    monkeypatch.setattr(grower, "search_plain", UNSCREENED)
-    monkeypatch.setattr(grower, "search_noisy", UNSCREENED)
-    monkeypatch.setattr(grower, "search_vector", UNSCREENED)
+    monkeypatch.setattr(grower, "_choose_search", lambda shape: UNSCREENED)
     assert_same_forest(screened, unscreened.fit(*arguments))
 
 

@@ -53,6 +53,10 @@ def fill(
             settings = _first_format(settings, data.n_rows, has_eval_set)
         else:
             settings = _structure(settings, schema, data.n_rows, loss)
+            # Fewer projections make trees quicker and more varied, but a small table's are noisy
+            # enough as it is. It takes more rounds, so their number must be free.
+            is_coarse = data.n_rows >= LARGE_TABLE and settings.early_stopping_rounds > 0
+            settings = replace(settings, has_coarse_sketch=is_coarse)
     wants_holdout = settings.early_stopping_rounds or settings.validation_repeats > 1
     if has_eval_set or settings.validation is not None or not (wants_holdout or needs_holdout):
         return settings

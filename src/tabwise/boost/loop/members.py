@@ -50,12 +50,13 @@ def make_shape(settings: Settings, schema: Schema, loss: Loss, derived: Derived)
     sets = _interaction_sets(settings.interaction_constraints, schema)
     if sets is not None:  # A derived column is in the sets that hold both of its sources.
         sets = np.c_[sets, sets[:, derived.recipes["a"]] & sets[:, derived.recipes["b"]]]
+    n_planes = count_planes(loss.n_outputs, settings.has_coarse_sketch)
     return Shape(
         max_leaves=min(settings.num_leaves, 2 ** min(max_depth, 30)),
         max_depth=min(max_depth, MAX_LEAVES),
         by_depth=settings.grow_policy == "depthwise",
         monotone=None if monotone is None else np.pad(monotone, (0, len(derived))),
-        n_gradients=count_planes(loss.n_outputs) if settings.vector_leaves else 1,
+        n_gradients=n_planes if settings.vector_leaves else 1,
         feature_noise=settings.feature_noise,
         threshold_noise=settings.threshold_noise,
         fewest_thresholds=_FEWEST_THRESHOLDS * settings.is_automatic,

@@ -10,7 +10,7 @@ import copy
 
 import numpy as np
 
-from tabwise.boost.data.randomness import generator, stream_key
+from tabwise.boost.data.randomness import stream_key
 from tabwise.boost.objectives.losses import Derivatives
 from tabwise.boost.tree.builder import BuilderInputs, GrownTrees, TreeBuilder
 from tabwise.boost.tree.feature_sampling import draw_features
@@ -88,7 +88,7 @@ class CompiledBuilder(LocalBuilder):
         if self._sampler is not None:
             self._sampler.state.key = stream_key(seed, "rows", number)
         if self._settings.vector_leaves and self._sketch.is_random:
-            self._sketch.draw(generator(seed, "sketch", number))
+            self._sketch.draw(stream_key(seed, "sketch", number))
         for output, job in enumerate(self._jobs):
             job.rounding.key = stream_key(seed, "rounding", number, output)
             if self._features is not None:

@@ -16,13 +16,20 @@ from tabwise.boost.tree.layout import PANEL_WIDTH, SlotLayout
 from tabwise.boost.tree.level_order import PADDING
 from tabwise.boost.tree.listed_histograms import build_listed
 from tabwise.boost.tree.next_splits import choose
-from tabwise.boost.tree.numeric_splits import STRETCH, search_noisy, search_plain, search_vector
+from tabwise.boost.tree.numeric_splits import (
+    STRETCH,
+    search_noisy,
+    search_plain,
+    search_short_vector,
+    search_vector,
+)
 from tabwise.boost.tree.packing import CELL_ROWS
 from tabwise.boost.tree.partition import apply_splits, make_partition
+from tabwise.boost.tree.sketch import FEW_PLANES
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS, MAX_LEAVES, Split, empty_tree
 from tabwise.boost.tree.state import GRADIENT, Constraints, Growth, Leaf, Limits, Node, Pair, Task
 from tabwise.boost.tree.tasks import divide_rows, do_tasks, run_batch
-from tabwise.jit import Team, Worker, kernel, ops
+from tabwise.jit import Kernel, Team, Worker, kernel, ops
 from tabwise.jit.struct import aligned_zeros
 
 POOL_BYTES = 2**29
@@ -71,8 +78,7 @@ class Grower:
             state.levels_step = categorical_splits.search_levels.address
         if shape.monotone is None and shape.interaction_sets is None:
             state.constraints = Constraints()
-            search = search_noisy if shape.feature_noise or shape.threshold_noise else search_plain
-            state.search_step = (search_vector if shape.n_gradients > 1 else search).address
+            state.search_step = _choose_search(shape).address
             if not max_batch:  # Pages that stay untouched cost nothing.
                 state.narrow = aligned_zeros(state.histograms.shape, np.int32)
         else:
@@ -107,6 +113,12 @@ def grow_tree(growth: Growth, worker: Worker) -> None:
         if growth.is_finished:
             return
         run_batch(growth, worker, 1, 1)
+
+
+def _choose_search(shape: Shape) -> Kernel:
+    if shape.n_gradients > 1:
+        return search_vector if shape.n_gradients > FEW_PLANES else search_short_vector
+    return search_noisy if shape.feature_noise or shape.threshold_noise else search_plain
 
 
 def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) -> Growth:

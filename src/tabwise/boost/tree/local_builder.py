@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tabwise.boost.binning.bins import MIN_LEVEL_ROWS
-from tabwise.boost.data.randomness import generator, spread_sample, stream_key
+from tabwise.boost.data.randomness import spread_sample, stream_key
 from tabwise.boost.data.share import Probe, Share
 from tabwise.boost.data.totals import ranked, total
 from tabwise.boost.objectives.losses import Derivatives
@@ -58,7 +58,7 @@ class LocalBuilder:
         self._measure, state = Measure(team, share.collective), derivatives.state
         self._width = loss.n_outputs if settings.vector_leaves else 1
         if settings.vector_leaves:
-            self._sketch = Sketch(state.gradients, state.hessians, team)
+            self._sketch = Sketch(state.gradients, state.hessians, settings.shape.n_gradients, team)
         self._leaf_sums = LeafSums(leaf_of_row, settings.shape.max_leaves, self._width, team, share)
         if loss.levels is not None:
             self._leaf_quantiles = self._make_leaf_quantiles(growth.partition)
@@ -170,7 +170,7 @@ class LocalBuilder:
         if not math.isfinite(own.largest_gradient + own.largest_hessian):
             raise divergence(number)
         if settings.vector_leaves:
-            searched = self._measure(*self._sketch(generator(settings.seed, "sketch", number)))
+            searched = self._measure(*self._sketch(stream_key(settings.seed, "sketch", number)))
         units = self._choose_units(searched)
         key = growth.noise_key = stream_key(settings.seed, "rounding", number, output)
         self._fixed_point.round(searched, units, key)

@@ -16,7 +16,7 @@ from tabwise.boost.data.randomness import quick_uniform
 from tabwise.boost.tree.layout import Group
 from tabwise.boost.tree.planes import add_planes, count_at, widen
 from tabwise.boost.tree.screening import Screen, make_screen, unscreened
-from tabwise.boost.tree.sketch import MOST_PLANES
+from tabwise.boost.tree.sketch import FEW_PLANES, MOST_PLANES
 from tabwise.boost.tree.state import (
     COUNT,
     GRADIENT,
@@ -169,4 +169,5 @@ scan_vector = _make_scan(is_noisy=True, is_vector=True)  # It covers the other t
 _screen = make_screen(1)
 search_plain = make_search(_make_scan(is_noisy=False, is_vector=False), "search_plain", _screen)
 search_noisy = make_search(_make_scan(is_noisy=True, is_vector=False), "search_noisy", _screen)
+search_short_vector = make_search(scan_vector, "search_short_vector", make_screen(FEW_PLANES))
 search_vector = make_search(scan_vector, "search_vector", make_screen(MOST_PLANES))

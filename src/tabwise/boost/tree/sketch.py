@@ -5,13 +5,16 @@ average (SketchBoost: Iosipoi and Vakhrushev, 2022), and on the mean of its Hess
 values still come from every output's own sums.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from tabwise.boost.data.segments import BLOCK, block_start
 from tabwise.jit import Program, Struct, Team, Worker, kernel
 from tabwise.jit.struct import Floats2
 
-MOST_PLANES = 7  # With the Hessian, four sweeps over the rows for each histogram.
+# With the Hessian, these take two and four sweeps over the rows for each histogram.
+FEW_PLANES, MOST_PLANES = 3, 7
 
 
 class _Sketching(Struct):
@@ -21,15 +24,22 @@ class _Sketching(Struct):
     planes: Floats2
 
 
-def count_planes(n_outputs: int) -> int:
+def count_planes(n_outputs: int, is_coarse: bool) -> int:
     """Odd, because histograms sum the Hessian and the gradients two at a time."""
-    return min(n_outputs | 1, MOST_PLANES)
+    return min(n_outputs | 1, FEW_PLANES if is_coarse else MOST_PLANES)
+
+
+@lru_cache(maxsize=8)  # The folds of a run ask for the same ones in turn.
+def _projections(key: int, shape: tuple[int, int]) -> np.ndarray:
+    return (2 * np.random.default_rng(key).integers(2, size=shape) - 1) / np.sqrt(shape[0])
 
 
 class Sketch:
-    def __init__(self, gradients: np.ndarray, hessians: np.ndarray, team: Team) -> None:
+    def __init__(
+        self, gradients: np.ndarray, hessians: np.ndarray, n_planes: int, team: Team
+    ) -> None:
         n_outputs, n_rows = gradients.shape
-        n_planes, self._team = count_planes(n_outputs), team
+        self._team = team
         self.planes = np.empty((n_planes + 1, n_rows), np.float32)
         self._state = _Sketching(
             gradients=gradients,
@@ -40,17 +50,16 @@ class Sketch:
         self._state.mixture[-1] = 1 / n_outputs
         self.is_random = n_planes < n_outputs
 
-    def __call__(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, key: int) -> tuple[np.ndarray, np.ndarray]:
         """The gradients by (plane, row), and the Hessians as one such plane."""
-        self.draw(rng)
+        self.draw(key)
         self._team.run(mix, self._state)
         return self.planes[:-1], self.planes[-1:]
 
-    def draw(self, rng: np.random.Generator) -> None:
+    def draw(self, key: int) -> None:
         """Choose the next projections."""
         if self.is_random:
-            shape = self._state.mixture[:-1].shape
-            self._state.mixture[:-1] = (2 * rng.integers(2, size=shape) - 1) / np.sqrt(shape[0])
+            self._state.mixture[:-1] = _projections(key, self._state.mixture[:-1].shape)
 
     def record(self, program: Program) -> None:
         program.run(mix, self._state)
