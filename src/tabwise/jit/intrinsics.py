@@ -113,6 +113,11 @@ def _bits_float(context: Any, builder: Any, kinds: Any, bits: Any) -> Any:
     return builder.bitcast(bits, ir.DoubleType())
 
 
+@_operation(ops.bits_single, types.float32)
+def _bits_single(context: Any, builder: Any, kinds: Any, bits: Any) -> Any:
+    return builder.bitcast(builder.trunc(bits, I32), ir.FloatType())
+
+
 @_operation(ops.atomic_add, types.int64)
 def _atomic_add(context: Any, builder: Any, kinds: Any, array: Any, index: Any, by: Any) -> Any:
     address = element_address(context, builder, kinds[0], array, [index])

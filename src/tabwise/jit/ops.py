@@ -67,6 +67,11 @@ def bits_float(bits: int) -> float:
     _kernels_only()
 
 
+def bits_single(bits: int) -> np.float32:
+    """The float32 with the low half of these bits."""
+    _kernels_only()
+
+
 def atomic_add(array: np.ndarray, index: int, amount: int) -> int:
     """Add to an int64 that threads share, and return its earlier value."""
     _kernels_only()

@@ -231,3 +231,11 @@ def test_a_warm_start_cannot_drop_the_offset():
     model = regressor(warm_start=True).fit(X, y, offset=y / 2)
     with pytest.raises(ValueError, match="offset= in every fit"):
         model.set_params(n_estimators=20).fit(X, y)
+
+
+def test_the_kernels_exponential_has_single_precision_over_its_whole_range():
+    scores = np.linspace(-80, 80, 100_001, dtype=np.float32).astype(float)[None]
+    data = Dataset(Table(np.zeros((scores.size, 1))), np.zeros((scores.size, 1)))
+    derivatives = losses.Logistic(1).bind(data, scores, Team(1))
+    derivatives.update()
+    assert derivatives.state.gradients == pytest.approx(1 / (1 + np.exp(-scores)), rel=5e-7, abs=0)

@@ -81,6 +81,7 @@ _port = Porter(
         "cuda": _Cuda(),
         "ops": SimpleNamespace(
             float_bits=_float_bits,
+            bits_single=lambda bits: np.int64(bits).astype(np.int32).view(np.float32),
             bits_float=lambda bits: np.int64(bits).view(np.float64),
         ),
     },

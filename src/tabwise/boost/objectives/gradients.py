@@ -10,9 +10,11 @@ from tabwise.jit import Kernel, Struct, Worker, helper, kernel, ops
 from tabwise.jit.struct import Doubles, Doubles2, Floats, Floats2, Ints
 
 _EXP_RANGE = 80.0  # Keeps exp() within float32's normal numbers; smaller ones are very slow.
-_LOG2_E, _LN_2 = 1 / math.log(2), math.log(2)
-_ROUNDER = 1.5 * 2**52  # Adding it leaves the nearest integer in the low bits.
-_EXPONENT_BIAS, _MANTISSA_BITS = 1023, 52
+_LOG2_E = np.float32(1 / math.log(2))
+# The logarithm of 2 in two parts. The first has so few bits that its multiples are exact.
+_LN_2_HIGH, _LN_2_LOW = np.float32(355 / 512), np.float32(math.log(2) - 355 / 512)
+_ROUNDER = np.float32(1.5 * 2**23)  # Adding it leaves the nearest integer in the low bits.
+_EXPONENT_BIAS, _MANTISSA_BITS = 127, 23
 # Gradients are stored as float32, which a vector holds twice as many of.
 _ONE, _C2, _C3, _C4, _C5, _C6, _C7 = (np.float32(1 / math.factorial(k)) for k in range(1, 8))
 
@@ -36,15 +38,24 @@ class Gradients(Struct):
 @helper
 def exp(x: float) -> np.float32:
     """As a float32. Unlike the C library's it vectorises, and is the same on every machine."""
-    x = min(max(x, -_EXP_RANGE), _EXP_RANGE)
-    shifted = x * _LOG2_E + _ROUNDER
-    r = np.float32(x - (shifted - _ROUNDER) * _LN_2)
+    return _exp_of_single(_as_single(x))
+
+
+@helper
+def _as_single(x: float) -> np.float32:
+    return np.float32(min(max(x, -_EXP_RANGE), _EXP_RANGE))
+
+
+@helper
+def _exp_of_single(single: np.float32) -> np.float32:
+    shifted = single * _LOG2_E + _ROUNDER
+    n_doublings = shifted - _ROUNDER
+    r = (single - n_doublings * _LN_2_HIGH) - n_doublings * _LN_2_LOW
     # The terms of the series go in pairs (Estrin's scheme), so few steps wait for each other.
     square = r * r
     tail = (_C4 + r * _C5) + square * (_C6 + r * _C7)
     series = _ONE + (r + square * ((_C2 + r * _C3) + square * tail))
-    power = ops.bits_float(ops.float_bits(shifted) + _EXPONENT_BIAS << _MANTISSA_BITS)
-    return series * np.float32(power)
+    return series * ops.bits_single(ops.float_bits(shifted) + _EXPONENT_BIAS << _MANTISSA_BITS)
 
 
 @helper
@@ -134,7 +145,10 @@ def softmax_gradients(state: Gradients, worker: Worker) -> None:
         for k in range(n_classes):
             scores, odds = state.scores[k][start:], state.hessians[k][start:]
             for i in range(size):
-                odds[i] = exp(scores[i] - highest[i])
+                odds[i] = _as_single(scores[i] - highest[i])
+            for i in range(size):  # A loop without any float64 takes twice as many at a time.
+                odds[i] = _exp_of_single(odds[i])
+            for i in range(size):
                 total[i] += odds[i]
         for i in range(size):
             total[i] = 1 / total[i]

@@ -85,7 +85,7 @@ def _largest(state: Measuring, kind: int) -> float:
     bits = 0
     for thread in range(len(state.largest)):
         bits = max(bits, state.largest[thread, kind])
-    return np.float64(np.int32(bits).view(np.float32))
+    return np.float64(ops.bits_single(bits))
 
 
 @helper
