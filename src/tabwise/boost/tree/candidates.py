@@ -1,6 +1,7 @@
 """Turn the best key that the search found in a leaf into the leaf's candidate split."""
 
 from tabwise.boost.tree.layout import TOP_PRIORITY
+from tabwise.boost.tree.planes import widen
 from tabwise.boost.tree.splits import MAX_LEAVES
 from tabwise.boost.tree.state import (
     COUNT,
@@ -56,6 +57,7 @@ def _describe(growth: Growth, leaf: int, side: int, finder: int, rank: int) -> N
     # The codes whose sums make up the far side.
     parts, n_parts = growth.best_levels[finder, side], growth.best[finder, 2 + side]
     if not feature.is_categorical:
+        widen(growth, leaf, base + 1, base + 1 + feature.n_codes)
         parts[0], parts[1], n_parts = code, feature.missing_code, 1 + split.missing_far
     for plane in range(len(far)):
         far[plane] = 0.0

@@ -25,6 +25,7 @@ from tabwise.boost.tree.numeric_splits import (
 )
 from tabwise.boost.tree.packing import CELL_ROWS
 from tabwise.boost.tree.partition import apply_splits, make_partition
+from tabwise.boost.tree.screening import make_block_bits
 from tabwise.boost.tree.sketch import FEW_PLANES
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS, MAX_LEAVES, Split, empty_tree
 from tabwise.boost.tree.state import GRADIENT, Constraints, Growth, Leaf, Limits, Node, Pair, Task
@@ -150,6 +151,9 @@ def _allocate(layout: SlotLayout, shape: Shape, n_threads: int, max_batch: int) 
         partition=partition,
         tree=empty_tree(shape.max_leaves),
         limits=Limits(),
+        block_bits=make_block_bits(
+            int((layout.groups["stop"] - layout.groups["start"]).max(initial=0))
+        ),
         max_leaves=shape.max_leaves,
         max_depth=shape.max_depth,
         by_depth=shape.by_depth,

@@ -40,7 +40,7 @@ STRETCH = 256  # Slots of a vector leaf that are scored at a time: a byte column
 Scan = Callable[[Growth, np.ndarray, int, int, int, int], int]
 
 
-def make_search(scan: Scan, name: str, may_beat: Screen = unscreened) -> Kernel:
+def make_search(scan: Scan, name: str, screen: Screen = unscreened) -> Kernel:
     """The search step for one way of scoring thresholds. Only the way in use is compiled."""
 
     def search(growth: Growth, worker: Worker) -> None:
@@ -54,9 +54,8 @@ def make_search(scan: Scan, name: str, may_beat: Screen = unscreened) -> Kernel:
                 leaf = pair.large if side else pair.small
                 if leaf < 0 or not growth.leaves[leaf].is_open:
                     continue
-                is_wide = group.has_categorical
-                if is_wide:
-                    widen(growth, leaf, group)
+                if group.has_categorical:
+                    widen(growth, leaf, group.start, group.stop)
                 # First every slot as it is, then each feature's slots with its missing rows.
                 start, stop, missing = group.start, group.stop, -1
                 for k in range(group.first_special - group.has_numeric, group.last_special):
@@ -66,13 +65,16 @@ def make_search(scan: Scan, name: str, may_beat: Screen = unscreened) -> Kernel:
                         stop = missing = feature.base_slot + feature.missing_code
                         if feature.is_categorical or count_at(growth, leaf, missing) == 0:
                             continue
-                    slots, has_rival = (start, stop, missing), best[side] > 0
-                    if has_rival and not may_beat(growth, leaf, group, slots, best[side]):
-                        continue
-                    if not is_wide:
-                        widen(growth, leaf, group)
-                        is_wide = 1
-                    best[side] = max(best[side], scan(growth, work, leaf, start, stop, missing))
+                    if best[side] > 0:
+                        start, stop = screen(
+                            growth, leaf, group, (start, stop, missing), best[side]
+                        )
+                    if start < stop:
+                        widen(growth, leaf, start, stop)
+                        if missing >= 0:
+                            widen(growth, leaf, missing, missing + 1)
+                        found = scan(growth, work, leaf, start, stop, missing)
+                        best[side] = max(best[side], found)
 
     search.__name__, search.__module__ = name, scan.__module__  # These key the cache.
     return kernel(search)

@@ -1,7 +1,7 @@
 """Write and combine the planes of histograms, which are named by their places in the pool.
 
 A tree whose sums are sure to fit keeps them **narrow**, as int32. That halves the memory that each
-split goes through, which is most of the time on tables with few rows for their bins. The few groups
+split goes through, which is most of the time on tables with few rows for their bins. The few slots
 that are worth scoring are then widened to float64, into the leaf's `planes_of`.
 """
 
@@ -103,11 +103,11 @@ def _add(sums: np.ndarray, others: np.ndarray, group: Group, subtracts: bool) ->
 
 
 @helper
-def widen(growth: Growth, leaf: int, group: Group) -> None:
+def widen(growth: Growth, leaf: int, start: int, stop: int) -> None:
     for plane in range(growth.totals.shape[1] * growth.is_narrow):
         narrow = growth.narrow[growth.leaves[leaf].histogram, plane]
         wide = planes_of(growth, leaf)[plane]
-        for slot in range(group.start, group.stop):
+        for slot in range(start, stop):
             wide[slot] = np.int32(narrow[slot])
 
 

@@ -1,6 +1,7 @@
-"""Rule out a range of thresholds for a fifth of the cost of scoring them.
+"""Rule out most thresholds for a fifth of the cost of scoring them.
 
-Most columns hold no threshold as good as the best so far. With H' = H + λ on each side, and sums
+Most columns hold no threshold as good as the best so far, and the others only a short stretch.
+With H' = H + λ on each side, and sums
 G and H' over both, the two sides' scores add up to
 
     G²/H' + d² H' / (H'far H'near),  where d = Gfar - H'far G/H'.
@@ -37,11 +38,17 @@ _ERROR = 2.0**-20
 _MARGIN = 63 / 64
 _LOWEST_DRAW = -(2**31)
 
+_BLOCK_SLOTS, _N_BLOCKS = 8, 32  # An int32 has a bit for each block of a byte column's slots.
 
-# (growth, leaf, group, slots, key) -> False only if no threshold that the scan would try beats the
-# split that has this key. The slots are the first, the stop, and that of the missing rows if they
-# go far, or else -1.
-Screen = Callable[[Growth, int, Group, tuple[int, int, int], int], bool]
+# (growth, leaf, group, slots, key) -> the start and stop of the slots that may beat the split with
+# this key. Those given are the start, the stop, and that of missing rows if they go far, or -1.
+Screen = Callable[[Growth, int, Group, tuple[int, int, int], int], tuple[int, int]]
+
+
+def make_block_bits(n_slots: int) -> np.ndarray:
+    """By a slot's distance from the start, the bit of its block. The last block has no end."""
+    blocks = np.minimum(np.arange(n_slots) // _BLOCK_SLOTS, _N_BLOCKS - 1)
+    return (1 << blocks).astype(np.int32)
 
 
 def make_screen(most_planes: int) -> Screen:
@@ -49,9 +56,9 @@ def make_screen(most_planes: int) -> Screen:
     to the compiler, and the loop over slots around it can then vectorise."""
 
     @helper
-    def may_beat(
+    def narrow_down(
         growth: Growth, leaf: int, group: Group, slots: tuple[int, int, int], key: int
-    ) -> bool:
+    ) -> tuple[int, int]:
         gain, untried, node = ops.bits_float(key & ~PRIORITY_MASK), 0.0, node_key(growth, leaf)
         if group.only_feature >= 0:  # The noise is then the same for all slots.
             gain /= gain_share(growth.feature_noise, node, group.only_feature)
@@ -71,7 +78,7 @@ def make_screen(most_planes: int) -> Screen:
         slots: tuple[int, int, int],
         gain: float,
         draws: tuple[int, int],
-    ) -> bool:
+    ) -> tuple[int, int]:
         (start, stop, missing), (node, lowest_draw) = slots, draws
         counts, hessians = sums[COUNT], sums[HESSIAN]
         total, limits, priority = growth.totals[leaf], growth.limits, growth.priority
@@ -84,7 +91,7 @@ def make_screen(most_planes: int) -> Screen:
             errors += error * error
         bound = _MARGIN * (_MARGIN * gain + (leaf_score(growth, leaf) - squares / both)) / both
         if not bound > 0:
-            return True
+            return start, stop
         extra_count = np.float64(counts[gaps]) * has_gaps
         extra_hessian = np.float32(np.float64(hessians[gaps]) * has_gaps + limits.l2)
         slack = np.float32(-errors / (1 - _MARGIN))
@@ -92,7 +99,7 @@ def make_screen(most_planes: int) -> Screen:
         # Rounding keeps numbers in order, so it shuts out no count that is allowed.
         fewest = np.float32(limits.min_rows - extra_count)
         most = np.float32(total[COUNT] - limits.min_rows - extra_count)
-        signs = np.int32(0)  # Signs combine faster than comparisons do.
+        block_bits, blocks = growth.block_bits, np.int32(0)
         for slot in range(start, stop):
             far, count = np.float32(hessians[slot]) + extra_hessian, np.float32(counts[slot])
             shortfall = ops.multiply_add(far, ops.multiply_add(far, falling, highest), slack)
@@ -106,14 +113,28 @@ def make_screen(most_planes: int) -> Screen:
             outside = ops.float_bits(count - fewest) | ops.float_bits(most - count)
             if lowest_draw > _LOWEST_DRAW:
                 outside |= -int(quick_integer(node, priority[slot]) < np.int32(lowest_draw))
-            signs = np.int32(signs | np.int32(ops.float_bits(shortfall) & ~outside))
-        return bool(signs < 0)
+            # Signs combine faster than comparisons do.
+            sign = np.int32(ops.float_bits(shortfall) & ~outside) >> 31
+            blocks = np.int32(blocks | np.int32(sign & block_bits[slot - start]))
+        return _span(int(blocks), start, stop)
 
-    return may_beat
+    return narrow_down
+
+
+@helper
+def _span(blocks: int, start: int, stop: int) -> tuple[int, int]:
+    """From the first to the last of the blocks whose bits are set."""
+    if blocks == 0:
+        return start, start
+    n_blocks = ops.lowest_bit(blocks)
+    first = start + _BLOCK_SLOTS * n_blocks
+    while blocks >> n_blocks > 0:
+        n_blocks += 1
+    return first, stop if blocks < 0 else min(start + _BLOCK_SLOTS * n_blocks, stop)
 
 
 @helper
 def unscreened(
     growth: Growth, leaf: int, group: Group, slots: tuple[int, int, int], key: int
-) -> bool:
-    return True
+) -> tuple[int, int]:
+    return slots[0], slots[1]

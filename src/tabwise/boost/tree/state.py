@@ -126,6 +126,7 @@ class Growth(Struct):
     columns: Longs  # Groups of byte columns. Each is one column of a panel.
     listed_groups: Longs
     priority: Ints  # The layout's, but negative for slots that are no numeric candidates.
+    block_bits: Ints  # See `tabwise.boost.tree.screening`.
     features_on: Annotated[np.ndarray, Layout(np.uint8)]
     passes: Annotated[np.ndarray, Layout(Pass)]
     n_passes: int
