@@ -1,11 +1,13 @@
 """The automatic preset on 47 real tables, beside the peers' defaults.
 
-    python -m benchmarks.accuracy [loss] [time] [time_larger] [serving] [paper] [ablation] [--fresh]
+    python -m benchmarks.accuracy [loss] [time] [time_larger] [overhead] [serving] [paper]
+                                  [ablation] [--fresh]
 
 `loss` compares test losses with the peers' recorded ones. `time` fits the suite's random tables
-with tabwise and CatBoost in turn, and `time_larger` the other eleven. `serving` compares prediction
-time and file size with the default models of another version, whose ``src`` folder TABWISE_BASELINE
-names. `ablation` draws other test rows. Finished fits are kept in benchmarks/runs.
+with tabwise and CatBoost in turn, and `time_larger` the other eleven. `overhead` gives the share of
+a one-thread fit of the random tables that is spent outside our kernels. `serving` compares
+prediction time and file size with the default models of another version, whose ``src`` folder
+TABWISE_BASELINE names. `ablation` draws other test rows. Finished fits are kept in benchmarks/runs.
 """
 
 import json
@@ -14,17 +16,20 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
+from unittest.mock import patch
 
 import tabwise
 from benchmarks import suite
 from benchmarks.harness import THREADS, Results, fit, loss_on, print_table, run_reports
 from benchmarks.tables import DATA, Part, Problem, real, real_part
 from tabwise.boost.warmup import warm_up
+from tabwise.jit import Kernel
 
 LARGER = json.loads((DATA / "peer-scores.json").read_text())
 SWITCHES = [
@@ -112,6 +117,29 @@ def print_times(times: Mapping[str, list[float]]) -> None:
     print_table(header, [*rows, ["Geometric mean", "", "", f"{mean:.2f}"]])
 
 
+def share_outside_kernels(problem: Problem) -> float:
+    """That is Python, NumPy and BLAS."""
+    call, seconds = Kernel.__call__, []
+
+    def timed(*arguments: Any) -> None:
+        started = time.perf_counter()
+        call(*arguments)
+        seconds.append(time.perf_counter() - started)
+
+    with patch.object(Kernel, "__call__", timed):
+        total = fit(booster(problem.task, n_jobs=1), problem.train)
+    return 1 - sum(seconds) / total
+
+
+def report_overhead(results: Results, repeats: int) -> None:
+    shares = {
+        name: results.get(f"{name} overhead", share_outside_kernels, problem)
+        for name, (problem, _) in suite.tables("random").items()
+    }
+    rows = [*shares.items(), ("Median", median(shares.values()))]
+    print_table(["Table", "Outside kernels"], [(name, f"{share:.0%}") for name, share in rows])
+
+
 def over_baseline(problem: Problem, source: str, repeats: int) -> list[float]:
     """Our time for the test rows and for one row, and our file's size, over the other version's."""
     ours, X = booster(problem.task).fit(problem.train.X, problem.train.y), problem.test.X
@@ -175,5 +203,5 @@ def report_ablation(results: Results, repeats: int) -> None:
 
 if __name__ == "__main__":
     warm_up()
-    timed = [report_time, report_time_larger, report_serving]
+    timed = [report_time, report_time_larger, report_overhead, report_serving]
     run_reports("accuracy", __doc__, [report_loss, *timed, report_paper, report_ablation])
