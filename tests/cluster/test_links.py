@@ -3,6 +3,7 @@
 import logging
 import time
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,3 +92,19 @@ def test_an_error_on_any_worker_is_reported_and_not_taken_for_its_loss(transport
     with pytest.raises(ValueError, match="mine"):
         run_on_workers(client, [placement], lambda: attempts.append(1) or work, {}, int)
     assert attempts == [1]
+
+
+@pytest.mark.parametrize("transport", ["tcp"], indirect=True)
+def test_a_worker_that_is_busy_for_longer_than_dasks_timeout_is_not_lost(transport):
+    _, client = transport
+    attempts = []
+
+    def work(shards, collective):
+        if collective.rank == 0:
+            time.sleep(14)
+        return len(collective.gather(np.zeros(3_000_000)))
+
+    placement = Placement(client, {"X": spread(client, numbers(900)[0], [300, 600])})
+    with dask.config.set({"distributed.comm.timeouts.tcp": "11s"}):  # Dask allows no less.
+        found = run_on_workers(client, [placement], lambda: attempts.append(1) or work, {}, int)
+    assert (found, attempts) == (3, [1])

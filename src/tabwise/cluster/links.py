@@ -7,6 +7,7 @@ that it holds. So once a connection over TCP stands, the two threads use its soc
 
 import asyncio
 import pickle
+import socket
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
@@ -97,6 +98,10 @@ class _SocketLink(Link):
         self._socket = comm.stream.socket
         comm.stream.io_loop.remove_handler(self._socket)  # Or the loop would read it too.
         self._socket.settimeout(POLL_SECONDS)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            # Dask has Linux drop a connection whose data stay unread for long, but here the reader
+            # may just be busy. The client notices a worker that is really lost.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
 
     def _send(self, frames: Frames) -> None:
         waiting = np.array([len(frames), *map(len, frames)], _WORD).tobytes()
