@@ -1,3 +1,5 @@
+import gc
+import signal
 import threading
 
 import numpy as np
@@ -119,3 +121,36 @@ def test_a_python_functions_error_reaches_the_caller_and_leaves_the_team_usable(
             team.map(fail, range(9))
         team.lead(relay, state := make_relay(5))
     assert state.values.tolist() == [5] * 23
+
+
+def test_all_threads_apply_a_python_function_under_the_callers_errstate():
+    meeting = threading.Barrier(2, timeout=60)
+
+    def setting(_):
+        meeting.wait()
+        return np.geterr()["divide"]
+
+    with Team(2) as team, np.errstate(divide="raise"):
+        assert team.map(setting, range(2)) == ["raise", "raise"]
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer that sends a signal")
+def test_ctrl_c_at_any_moment_of_a_python_job_reaches_the_caller():
+    def keep_mapping(team, seconds):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        for _ in range(20_000):
+            team.map(np.sort, [values] * 4)
+
+    rng = np.random.default_rng(0)
+    values, usual = rng.random(2000), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    gc.disable()  # Python itself loses an interrupt that falls in a callback of the collector.
+    try:
+        for seconds in rng.uniform(0.001, 0.003, 100):
+            with Team(2) as team:
+                team.map(np.sort, [values] * 4)
+                with pytest.raises(KeyboardInterrupt):
+                    keep_mapping(team, seconds)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)
+        gc.enable()

@@ -16,6 +16,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -76,13 +77,35 @@ def fan_out_at(address: int, state: int, worker: Worker) -> None:
 def _hand_out(leader: Worker, _: Worker) -> None:
     """Announce the job that the signals describe, take part, and wait until it is done."""
     signals = leader.signals
-    job = ops.atomic_add(signals, _JOB, 1) + 1
-    if ops.atomic_load(signals, _SLEEPERS):
-        ops.wake(signals, _JOB)
+    job = _announce(signals)
     ops.call(signals[_KERNEL], signals[_STATE], leader)
     _do_other_parts(job, leader)
     for part in range(1, leader.count):
         _await_part(signals, _PARTS + _LINE * part, 2 * job)
+
+
+@kernel
+def _offer(leader: Worker, _: Worker) -> None:
+    """Announce the job, for a leader that takes part from Python."""
+    _announce(leader.signals)
+
+
+@kernel
+def _withdraw(leader: Worker, _: Worker) -> None:
+    """End an offered job. Parts that nobody has begun count as done, and the others are awaited."""
+    signals = leader.signals
+    job = ops.atomic_load(signals, _JOB)
+    for part in range(1, leader.count):
+        ops.atomic_replace(signals, _PARTS + _LINE * part, 2 * job - 2, 2 * job)
+        _await_part(signals, _PARTS + _LINE * part, 2 * job)
+
+
+@helper
+def _announce(signals: np.ndarray) -> int:
+    job = ops.atomic_add(signals, _JOB, 1) + 1
+    if ops.atomic_load(signals, _SLEEPERS):
+        ops.wake(signals, _JOB)
+    return job
 
 
 @kernel
@@ -223,20 +246,28 @@ class Team:
             return list(map(function, items))
         results: list[Any] = [None] * len(items)
         errors: list[BaseException] = []
-        waiting = list(enumerate(items))
+        waiting, context = list(enumerate(items)), copy_context()  # It holds NumPy's `errstate`.
 
-        def take_items(*_: object) -> int:
+        def take_items() -> None:
+            for index, item in _popped(waiting):
+                results[index] = function(item)
+
+        def help_out(*_: object) -> int:
             try:
-                for index, item in _popped(waiting):
-                    results[index] = function(item)
-            except BaseException as error:  # Native code cannot pass it on, even if it is Ctrl-C.
+                context.copy().run(take_items)
+            except BaseException as error:  # Native code cannot pass it on.
                 errors.append(error)
                 waiting.clear()
             return 0
 
-        as_kernel = Native(take_items)
-        self._signals[_KERNEL] = ctypes.cast(as_kernel, ctypes.c_void_p).value
-        self._lead(_hand_out, self._leader, _hand_out)
+        self._offered = Native(help_out)  # It must outlive an interrupted wait for the threads.
+        self._signals[_KERNEL] = ctypes.cast(self._offered, ctypes.c_void_p).value
+        try:
+            self.lead(_offer, self._leader)
+            take_items()  # Ctrl-C would be lost if the leader too were called from native code.
+        finally:
+            waiting.clear()
+            self.lead(_withdraw, self._leader)
         if errors:
             raise errors[0]
         return results

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from tabwise import BoostClassifier, BoostRegressor
-from tabwise.boost.auto import pairs, pipeline, trials
+from tabwise.boost.additive import start
+from tabwise.boost.auto import pairs, trials
 from tests.boost.samples import assert_same_forest, mixed, numbers
 
 
@@ -55,15 +56,16 @@ def test_an_interruption_ends_the_other_step_too(monkeypatch):
     def interrupt(run, context):
         raise KeyboardInterrupt
 
-    def wait_to_be_cancelled(self, folds, settings, context):
-        give_up = time.monotonic() + 60
-        while not context.deadline.has_passed and time.monotonic() < give_up:
+    def wait_to_be_cancelled(design, likelihood, deadline):
+        give_up = time.monotonic() + 10
+        while not deadline.has_passed and time.monotonic() < give_up:
             time.sleep(0.01)
-        was_cancelled.append(context.deadline.has_passed)
+        was_cancelled.append(deadline.has_passed)
+        return fit_coefficients(design, likelihood, deadline)
 
-    was_cancelled = []
+    was_cancelled, fit_coefficients = [], start.fit_coefficients
     monkeypatch.setattr(pairs, "execute", interrupt)
-    monkeypatch.setattr(pipeline.Pipeline, "_with_starts", wait_to_be_cancelled)
+    monkeypatch.setattr(start, "fit_coefficients", wait_to_be_cancelled)
     with pytest.raises(KeyboardInterrupt):
         BoostRegressor(n_jobs=2).fit(*numbers(1100))
-    assert was_cancelled == [True]
+    assert was_cancelled == [True] * 5

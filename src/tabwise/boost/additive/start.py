@@ -19,6 +19,7 @@ from tabwise.forest.additive import LEVELS, WORDS, Additive, Term
 from tabwise.forest.forest import LARGEST_GAIN
 from tabwise.jit import Team
 from tabwise.support.clock import Deadline
+from tabwise.support.collective import ALONE
 from tabwise.table import Schema, SparseTable
 from tabwise.table.batches import in_memory
 
@@ -80,7 +81,7 @@ def learn_start(
         design, scores = Design(blocks), _Scores(sample, loss, base_score)
         # On one thread, BLAS adds up in the same order whatever the machine has.
         with _blas().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-            found = fit_coefficients(design, scores.likelihood, Deadline(deadline.moment))
+            found = fit_coefficients(design, scores.likelihood, replace(deadline, collective=ALONE))
             start = scores.describe(design, found, data.n_rows)
         parts = [start.base_score, *(term.values for term in start.additive.terms)]
         is_finite = all(np.isfinite(part).all() for part in parts)

@@ -7,6 +7,7 @@ the other threads would wait. Side by side, one step's kernels run during the ot
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -54,8 +55,9 @@ def side_by_side(
         return first(context), second(context)
     halved = replace(runtime, n_threads=runtime.n_threads // 2, stopwatch=Stopwatch())
     deadline, rest = _UntilCancelled(), runtime.n_threads - halved.n_threads
+    aside = replace(context, runtime=halved, verbose=0, deadline=deadline)
     with ThreadPoolExecutor(1) as pool:
-        later = pool.submit(second, replace(context, runtime=halved, verbose=0, deadline=deadline))
+        later = pool.submit(copy_context().run, second, aside)  # With the caller's `errstate`.
         try:
             found = first(replace(context, runtime=replace(runtime, n_threads=rest)))
             return found, later.result()
