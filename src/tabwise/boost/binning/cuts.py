@@ -13,8 +13,8 @@ from tabwise.jit import Struct, Worker, helper, kernel
 from tabwise.jit.struct import Doubles, Longs
 
 _SMALLEST_BIN = 3  # Finer bins cost time and tell nothing.
-# LightGBM's default. Larger leaves would rule out a few more edges, but without that all trials of
-# a search that has them can share their bins.
+# LightGBM's default. Larger leaves would rule out a few more edges. Ignoring that lets a search's
+# trials share their bins.
 _MOST_MIN_LEAF = 20
 
 

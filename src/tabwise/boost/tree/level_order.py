@@ -11,7 +11,7 @@ import numpy as np
 from tabwise.boost.tree.splits import MAX_FAR_LEVELS
 from tabwise.jit import helper
 
-_N_PILES = 2 * MAX_FAR_LEVELS  # A sieve then drops half of the values at worst, and usually most.
+_N_PILES = 2 * MAX_FAR_LEVELS  # A sieve then always drops some values, and usually most.
 _MOST_COUNTED = 3 * MAX_FAR_LEVELS
 _STEP = 16  # Lists are padded to this, which is what a vectorised loop takes at a time.
 PADDING = _N_PILES  # The room that a list needs past its end.
