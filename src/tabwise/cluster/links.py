@@ -8,18 +8,19 @@ that it holds. So once a connection over TCP stands, the two threads use its soc
 import asyncio
 import pickle
 import socket
+import struct
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from distributed.comm import Comm
 from distributed.comm.tcp import TCP
 from distributed.protocol import to_serialize
 
+from tabwise.support.spare_memory import SpareMemory
+
 POLL_SECONDS = 0.2  # How often a waiting thread looks up.
 _SMALL_BYTES = 2**16  # Copying this much costs no more than another call to the system.
-_WORD = np.dtype("<i8")
 
 Frames = Sequence[memoryview]
 
@@ -95,7 +96,7 @@ class _SocketLink(Link):
     def __init__(self, comm: TCP, check: Callable[[], None]) -> None:
         super().__init__(comm, check)
         assert comm.stream is not None
-        self._socket = comm.stream.socket
+        self._socket, self._memory = comm.stream.socket, SpareMemory()
         comm.stream.io_loop.remove_handler(self._socket)  # Or the loop would read it too.
         self._socket.settimeout(POLL_SECONDS)
         if hasattr(socket, "TCP_USER_TIMEOUT"):
@@ -104,7 +105,7 @@ class _SocketLink(Link):
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 0)
 
     def _send(self, frames: Frames) -> None:
-        waiting = np.array([len(frames), *map(len, frames)], _WORD).tobytes()
+        waiting = struct.pack(f"<{1 + len(frames)}q", len(frames), *map(len, frames))
         for frame in frames:
             if len(frame) > _SMALL_BYTES or len(waiting) > _SMALL_BYTES:
                 self._move(self._socket.send, memoryview(waiting))
@@ -115,12 +116,15 @@ class _SocketLink(Link):
         self._move(self._socket.send, memoryview(waiting))
 
     def _receive(self) -> Frames:
-        (n_frames,) = np.frombuffer(self._read(_WORD.itemsize), _WORD)
-        sizes = np.frombuffer(self._read(n_frames * _WORD.itemsize), _WORD)
-        return [self._read(size) for size in sizes]
+        (n_frames,) = self._read_numbers(1)
+        return [self._read(size) for size in self._read_numbers(n_frames)]
+
+    def _read_numbers(self, count: int) -> tuple[int, ...]:
+        self._move(self._socket.recv_into, words := memoryview(bytearray(8 * count)))
+        return struct.unpack(f"<{count}q", words)
 
     def _read(self, n_bytes: int) -> memoryview:
-        frame = np.empty(n_bytes, np.uint8).data  # Aligned for any array, and not cleared.
+        frame = self._memory.take(n_bytes)
         self._move(self._socket.recv_into, frame)
         return frame
 
