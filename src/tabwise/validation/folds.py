@@ -26,7 +26,10 @@ _Masks = tuple[np.ndarray, np.ndarray]
 _LATER_SHARE = 0.5
 
 # On such rows the loss falls for as long as the model grows surer that no other class exists.
-ONE_CLASS_HELD = "The rows to hold out are all of one class, as the others have too few."
+ONE_CLASS_HELD = (
+    "The rows to hold out are all of one class. The other classes have too few rows, or lie only "
+    "in times or groups that are not held out."
+)
 
 
 def make_folds(
