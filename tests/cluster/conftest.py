@@ -1,24 +1,10 @@
-import logging
 from contextlib import suppress
 from importlib import import_module
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
-
-def start_cluster(folder):
-    return LocalCluster(
-        n_workers=3,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        worker_dashboard_address=None,
-        memory_limit=0,
-        local_directory=str(folder),
-        silence_logs=logging.CRITICAL,
-    )
+from tests.cluster.starting import start_cluster
 
 
 @pytest.fixture(scope="session")

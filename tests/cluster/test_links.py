@@ -1,36 +1,29 @@
 """The links between workers carry anything, over each of Dask's transports, and then close."""
 
-import logging
 import time
 
 import dask
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, Security
+from distributed import Client, Security
 
 from tabwise.cluster.coordinator import run_on_workers
 from tabwise.cluster.placement import Placement
 from tests.boost.samples import assert_same_forest, numbers, regressor
 from tests.cluster.spreading import spread
+from tests.cluster.starting import start_cluster
 
 
 @pytest.fixture(params=["tcp", "tls", "inproc"])
 def transport(request, tmp_path):
     with (
-        LocalCluster(
-            n_workers=3,
-            threads_per_worker=1,
+        start_cluster(
+            tmp_path,
             processes=False,
             protocol=request.param,
             host=None if request.param == "inproc" else "127.0.0.1",
             security=Security.temporary() if request.param == "tls" else None,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address=None,
-            memory_limit=0,
-            local_directory=str(tmp_path),
-            silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster) as client,
     ):
