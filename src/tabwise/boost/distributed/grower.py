@@ -31,8 +31,8 @@ from tabwise.support.collective import Collective
 _BATCH_BYTES = 2**26
 _NO_NARROW, _NO_WIDE = np.empty((0, 0, 0), np.int32), np.empty((0, 0, 0))
 
-# A tree takes dozens of messages. They hold only built-in types, since an array or a class takes
-# longer to pickle than a small leaf's histogram takes to send.
+# A tree takes dozens of messages. All but its last hold only built-in types, since an array or a
+# class takes longer to pickle than a small leaf's histogram takes to send.
 _Sums = tuple[Any, list[float]]  # The memory of the histograms, and the root's totals.
 _Splits = tuple[bytes, bytes]  # With their levels.
 _Orders = tuple[_Splits, list[int], bool]  # Trials, the leaves to sum, and whether as int32.
